@@ -1,0 +1,52 @@
+package script
+
+import (
+	"context"
+)
+
+// Mode tells scripts and subscribers how messages travel.
+type Mode byte
+
+// The modes.
+const (
+	Single    Mode = 'p' // one primary: PUBLISH
+	Broadcast Mode = 'b' // a Cluster without sharded pub/sub: PUBLISH, which reaches every node
+	Sharded   Mode = 's' // a Cluster with it: SPUBLISH
+)
+
+func (m Mode) String() string {
+	switch m {
+	case Sharded:
+		return "s"
+	case Broadcast:
+		return "b"
+	default:
+		return "p"
+	}
+}
+
+// Mode returns how messages travel. On a Cluster the first call asks the server.
+func (r *Runner) Mode(ctx context.Context) (Mode, error) {
+	mode, err := r.probe(ctx)
+	for tries := 1; err != nil && tries < redials && classify(err) == unsent; tries++ {
+		mode, err = r.probe(ctx) // The question goes to any node, and one may be down.
+	}
+	return mode, Explain(err)
+}
+
+func (r *Runner) probe(ctx context.Context) (Mode, error) {
+	if mode := r.mode.Load(); mode != 0 {
+		return Mode(mode), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, Attempt)
+	defer cancel()
+	mode := Sharded
+	if err := r.rdb.Do(ctx, r.rdb.B().Arbitrary("PUBSUB", "SHARDNUMSUB").Build()).Error(); err != nil {
+		if classify(err) != refused {
+			return 0, err
+		}
+		mode = Broadcast
+	}
+	r.mode.Store(uint32(mode))
+	return mode, nil
+}

@@ -1,0 +1,101 @@
+// Package store is the state in Redis: the Lua that reads and changes it, and a Go function
+// for each script.
+//
+// A script is put together from lib/prelude.lua, the file in kinds/ that says how one kind of
+// primitive is held, lib/queue.lua, and one operation from ops/. The operations on holds and
+// tickets are the same for all kinds.
+package store
+
+import (
+	"embed"
+
+	"github.com/rcoord/rcoord/internal/hub"
+	"github.com/rcoord/rcoord/internal/script"
+)
+
+//go:embed lib kinds ops
+var sources embed.FS
+
+// Kind is a way of holding a name.
+type Kind struct {
+	// Primitive is the name that users know it by.
+	Primitive string
+	// Leased holds are renewed and released. A grant of another kind is final.
+	Leased bool
+	// Spends means that a grant uses something up.
+	Spends bool
+
+	family   string   // kinds of one family share their queue
+	extra    []string // the roles of the keys after the first four
+	oneKey   bool     // the main key alone tells who holds it
+	intact   *hub.Probe
+	channel  string // Redisson's role for the channel that announces changes, if that is what to watch
+	preamble []string
+
+	step, release, renew, extend, rename, fence, exec *script.Script
+}
+
+var (
+	hashOwner     = &hub.Probe{Command: "HRANDFIELD"}
+	stringValue   = &hub.Probe{Command: "GET"}
+	readersMade   = &hub.Probe{Command: "ZSCORE", Argument: "rcoord:readers"}
+	semaphoreMade = &hub.Probe{Command: "ZSCORE", Argument: "rcoord:semaphore"}
+	keyExists     = &hub.Probe{Command: "EXISTS"}
+)
+
+// The kinds.
+var (
+	Lock = compile(Kind{
+		Primitive: "lock", Leased: true, family: "lock", oneKey: true, intact: hashOwner,
+		preamble: read("lib/shares", "lib/courtesy", "kinds/lock"),
+	})
+	SetNX = compile(Kind{
+		Primitive: "lock", Leased: true, family: "lock", oneKey: true, intact: stringValue,
+		preamble: append([]string{"local STAMPED = false"}, read("lib/courtesy", "kinds/setnx")...),
+	})
+	Timestamp = compile(Kind{
+		Primitive: "lock", Leased: true, family: "lock", extra: []string{"meta"}, intact: stringValue,
+		preamble: append([]string{"local STAMPED = true"}, read("lib/courtesy", "kinds/setnx")...),
+	})
+	Semaphore = compile(Kind{
+		Primitive: "semaphore", Leased: true, family: "semaphore", oneKey: true, intact: semaphoreMade,
+		preamble: read("lib/shares", "kinds/semaphore"),
+	})
+	Counter = compile(Kind{
+		Primitive: "counter", Spends: true, family: "counter", extra: []string{"meta"}, channel: "redisson_sc",
+		preamble: read("lib/number", "kinds/counter"),
+	})
+	Latch = compile(Kind{
+		Primitive: "latch", family: "latch", extra: []string{"meta", "latch-done"},
+		preamble: read("lib/number", "kinds/latch"),
+	})
+)
+
+func compile(k Kind) *Kind {
+	k.step = k.script("step", "lib/queue")
+	k.release = k.script("release", "lib/queue")
+	k.renew = k.script("renew")
+	k.extend = k.script("extend", "lib/queue", "lib/once")
+	k.rename = k.script("rename", "lib/queue")
+	k.fence = k.script("fence")
+	k.exec = k.script("exec", "lib/once")
+	return &k
+}
+
+// script puts together the operation op, which needs the given libraries.
+func (k *Kind) script(op string, libraries ...string) *script.Script {
+	parts := append(read("lib/prelude"), k.preamble...)
+	return script.New(op, append(parts, read(append(libraries, "ops/"+op)...)...)...)
+}
+
+func read(names ...string) []string {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		text, err := sources.ReadFile(name + ".lua")
+		if err != nil {
+			panic(err) // A misspelt name, which no test run gets past.
+		}
+		texts[i] = string(text)
+	}
+	return texts
+}

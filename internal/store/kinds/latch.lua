@@ -1,0 +1,76 @@
+-- The latch: Redisson's RCountDownLatch. Each arming is a round, and a ticket's terms name
+-- the round that it waits for, so that the next round cannot be mistaken for it.
+--
+-- KEYS  6 the set of participants that are done in this round
+-- META  round; count, as last seen; deadline, or 0; cleared, if Delete came last;
+--       end:<round>, one of zero, deleted, expired, vanished and aborted:<reason>
+
+local DONE = KEYS[6]
+local CHANNEL = 'redisson_countdownlatch__channel__{' .. KEY .. '}'
+local DAY = 86400000 -- how long the end of a round is remembered,
+local ROUNDS = 1024 -- unless this many follow it
+
+store.unordered = true
+
+local latch -- round, count (false if unset), outcome (false while it runs), cleared, refusal
+
+local function outcome(round) return call('HGET', META, 'end:' .. round) end
+
+local function finish(how)
+  call('DEL', DONE)
+  call('HSET', META, 'end:' .. latch.round, how)
+  call('PEXPIRE', META, int(DAY))
+  latch.outcome = how
+end
+
+-- keep makes the siblings last as long as the running round needs them.
+local function keep()
+  local ttl = call('PTTL', KEY)
+  call('PEXPIRE', META, int(ttl < 0 and MONTH or ttl + DAY))
+  call('PEXPIRE', DONE, int(ttl < 0 and MONTH or ttl + 1))
+  call('HSET', META, 'count', latch.count)
+end
+
+local function begin(deadline)
+  latch.round = int(latch.round and tonumber(latch.round) + 1 or clock())
+  latch.outcome, latch.cleared = false, false
+  call('DEL', DONE)
+  call('HDEL', META, 'cleared', 'end:' .. int(tonumber(latch.round) - ROUNDS))
+  call('HSET', META, 'kind', 'latch', 'round', latch.round, 'deadline', int(deadline))
+  keep()
+end
+
+-- observe reads the latch, and catches up with expiry and with what others did to the key.
+local function observe()
+  if latch then return latch end
+  local meta = call('HMGET', META, 'round', 'count', 'deadline', 'cleared')
+  latch = {round = meta[1], cleared = meta[4], outcome = meta[1] and outcome(meta[1])}
+  latch.count, latch.refusal = read('latch')
+  if latch.refusal then return latch end
+  if latch.round and not latch.outcome and (not latch.count or tonumber(latch.count) > tonumber(meta[2])) then
+    local deadline = tonumber(meta[3])
+    finish(deadline > 0 and now() >= deadline and 'expired' or 'vanished')
+  end
+  if not latch.count then return latch end
+  if latch.round and not latch.outcome then
+    keep()
+  elseif not (latch.outcome and string.match(latch.outcome, '^aborted:') and call('PTTL', KEY) >= 0) then
+    local ttl = call('PTTL', KEY)
+    begin(ttl < 0 and 0 or now() + ttl - 1)
+  end
+  return latch
+end
+
+function store.left() end
+
+function store.drop() return false end
+
+function store.vet(t)
+  if observe().refusal then return latch.refusal end
+  local how = outcome(t.terms)
+  if how ~= 'zero' then return how or t.terms ~= latch.round and 'vanished' or nil end
+end
+
+function store.admit(t) return outcome(t.terms) == 'zero' end
+
+function store.outlook() return math.max(call('PTTL', KEY), -1), 0 end

@@ -1,0 +1,8 @@
+-- Counts a semaphore's free permits.
+--
+-- ARGV   3 the caller's limit
+-- Reply  the limit less the permits held, which a lowered limit can make negative
+
+local refusal = disagreement(ARGV[3])
+if refusal then return redis.error_reply(refusal) end
+return (shares.limit or tonumber(ARGV[3])) - shares.used
