@@ -1,0 +1,174 @@
+// Package localredis starts Redis servers on this machine, for examples, benchmarks and tests.
+//
+// [Start] runs a redis-server or valkey-server binary on a free loopback port:
+//
+//	srv, err := localredis.Start(localredis.Config{})
+//	defer srv.Close()
+//
+// [Open] gives an example whatever Redis can be had, and [Connect] connects to it, also from
+// a child process that was handed the URL:
+//
+//	redis, err := localredis.Open()
+//	defer redis.Close()
+//	fmt.Println("Redis:", redis.Description)
+//	rdb, err := localredis.Connect(redis.URL)
+package localredis
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+const (
+	// DefaultBinary is the server that is run unless another is named.
+	DefaultBinary = "redis-server"
+
+	host = "127.0.0.1"
+
+	// Ports come from below the range that systems hand to outgoing connections, so that a port
+	// stays free while its server restarts. That holds for a Cluster's bus, at port+10000, too.
+	firstPort, portCount = 12000, 10000
+	portAttempts         = 20
+)
+
+// Config says how to run a server. The zero value is redis-server from PATH, without persistence.
+type Config struct {
+	// Binary is the name or path of redis-server or valkey-server.
+	Binary string
+	// Settings are lines of redis.conf, such as "appendonly yes". They override the defaults.
+	Settings []string
+	// Sentinel runs the binary as a Sentinel.
+	Sentinel bool
+	// TLS makes the port speak TLS only. Settings must name the certificate and key.
+	TLS bool
+}
+
+// Server is a server process with its port and its directory. Its methods are safe for concurrent use.
+type Server struct {
+	config Config
+	dir    string
+	port   int
+
+	mu   sync.Mutex
+	proc *process
+}
+
+// Start starts a server and returns once it accepts connections. On Linux the server dies with
+// this process, however that ends.
+func Start(config Config) (*Server, error) {
+	if config.Binary == "" {
+		config.Binary = DefaultBinary
+	}
+	dir, err := os.MkdirTemp("", "rcoord-redis-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, dir: dir}
+	for range portAttempts {
+		s.port = firstPort + rand.IntN(portCount) //nolint:gosec // A port is no secret.
+		if err = s.writeConfig(); err == nil {
+			err = s.launch()
+		}
+		if !errors.Is(err, errPortTaken) {
+			break
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	return s, nil
+}
+
+func (s *Server) configPath() string { return filepath.Join(s.dir, "redis.conf") }
+
+func (s *Server) writeConfig() error {
+	lines := []string{"bind " + host, fmt.Sprint("port ", s.port)}
+	if s.config.TLS {
+		lines = append(lines, "port 0", fmt.Sprint("tls-port ", s.port))
+	}
+	if !s.config.Sentinel {
+		lines = append(lines, `save ""`)
+	}
+	lines = append(lines, s.config.Settings...)
+	return os.WriteFile(s.configPath(), []byte(strings.Join(lines, "\n")+"\n"), 0o600)
+}
+
+func (s *Server) launch() error {
+	binary, err := exec.LookPath(s.config.Binary)
+	if err != nil {
+		return err
+	}
+	if binary, err = filepath.Abs(binary); err != nil {
+		return err
+	}
+	cmd := exec.Command(binary, s.configPath()) //nolint:gosec // The caller chooses the server.
+	if s.config.Sentinel {
+		cmd.Args = append(cmd.Args, "--sentinel")
+	}
+	cmd.Dir = s.dir
+	s.proc, err = startProcess(cmd)
+	return err
+}
+
+// Addr returns the server's host:port.
+func (s *Server) Addr() string { return net.JoinHostPort(host, strconv.Itoa(s.port)) }
+
+// Port returns the server's port.
+func (s *Server) Port() int { return s.port }
+
+// URL returns the server's redis:// or rediss:// URL.
+func (s *Server) URL() string {
+	if s.config.TLS {
+		return "rediss://" + s.Addr()
+	}
+	return "redis://" + s.Addr()
+}
+
+func (s *Server) process() *process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.proc
+}
+
+// Running reports whether the process is alive.
+func (s *Server) Running() bool { return s.process().running() }
+
+// Log returns what the latest process has written.
+func (s *Server) Log() string { return s.process().output.String() }
+
+// Signal sends the process a signal.
+func (s *Server) Signal(sig os.Signal) error { return s.process().cmd.Process.Signal(sig) }
+
+// Stop asks the server to shut down, kills it if it does not, and returns once it has gone.
+func (s *Server) Stop() { s.process().stop() }
+
+// Kill ends the server as kill -9 does, and returns once it has gone.
+func (s *Server) Kill() { s.process().kill() }
+
+// Restart kills the server if it is running, and starts it again with the same port and directory.
+// Its data is gone unless Settings turned persistence on.
+func (s *Server) Restart() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.proc
+	old.kill()
+	err := s.launch()
+	if err != nil {
+		s.proc = old
+	}
+	return err
+}
+
+// Close kills the server and removes its directory. It may be called more than once.
+func (s *Server) Close() {
+	s.Kill()
+	_ = os.RemoveAll(s.dir) // A temporary directory that stays does no harm.
+}
