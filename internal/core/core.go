@@ -22,6 +22,7 @@ import (
 	"github.com/rcoord/rcoord/internal/script"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/turns"
 )
 
 // Config is a client's options.
@@ -45,6 +46,7 @@ type Core struct {
 	keeper  *lease.Keeper
 	table   *queue.Table
 	tasks   *task.Group
+	turns   turns.Table
 	closing sync.Once
 
 	// Topics have hubs of their own, so that their traffic never stands before a grant.
@@ -111,6 +113,9 @@ func (c *Core) Runner() *script.Runner { return c.runner }
 
 // Table returns the client's waiting.
 func (c *Core) Table() *queue.Table { return c.table }
+
+// Turns returns the order among the client's transactions.
+func (c *Core) Turns() *turns.Table { return &c.turns }
 
 // Hub returns the hub for the primitives' own news.
 func (c *Core) Hub() *hub.Hub { return c.hub }

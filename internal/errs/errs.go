@@ -57,3 +57,11 @@ func Unanswered(ctx context.Context) error {
 	}
 	return Ended(ctx)
 }
+
+// About says which call on which name failed. It returns nil for nil.
+func About(call, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("rcoord: %s %q: %w", call, name, err)
+}

@@ -44,7 +44,11 @@ func (s *Spec) Await(ctx context.Context) error {
 	if err := s.Ready(ctx); err != nil {
 		return err
 	}
-	_, err := s.Core.Table().Acquire(ctx, s.Object, s.Terms, s.Wait, time.Now())
+	began := time.Now()
+	_, err := s.Core.Table().Acquire(ctx, s.Object, s.Terms, s.Wait, began)
+	if s.Object.Spends {
+		s.Core.Config().Sink.Emit(ctx, event.Acquire, s.Object.Primitive, s.Object.Key, began, err)
+	}
 	return err
 }
 
@@ -95,12 +99,3 @@ func (s *Spec) find(ctx context.Context) *Hold {
 	return nil
 }
 
-// Run calls fn under a hold and then releases it, also if fn panics.
-func Run(held context.Context, release func(context.Context) error, fn func(context.Context) error) (err error) {
-	defer func() {
-		if failure := release(held); failure != nil {
-			err = errors.Join(err, failure)
-		}
-	}()
-	return fn(held)
-}

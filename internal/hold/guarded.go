@@ -122,3 +122,17 @@ func (h *Hold) Transfer(ctx context.Context, ttl time.Duration) (string, error) 
 	f.released(ctx, err)
 	return token, err
 }
+
+// Evict ends the innermost hold that held carries as lost, and removes it from Redis.
+// It is for package rcoordtest.
+func Evict(held context.Context) error {
+	h := carried(OrBackground(held))
+	if h == nil {
+		return errs.Both(errs.ErrNotHeld, errors.New("ctx carries no hold"))
+	}
+	if err := h.Err(); err != nil {
+		return err
+	}
+	_ = h.family.heed(errs.ErrLost)
+	return h.family.tenure.Claim().Release(context.WithoutCancel(held))
+}

@@ -163,9 +163,7 @@ func (h *Hold) end(err error) {
 // Release ends the hold, and with the family's last the tenure.
 func (h *Hold) Release(ctx context.Context) error {
 	f := h.family
-	if ctx == nil {
-		ctx = context.Background() // Releasing matters more than the complaint.
-	}
+	ctx = OrBackground(ctx) // Releasing matters more than the complaint.
 	f.check()
 	f.mu.Lock()
 	if h.released {

@@ -94,3 +94,11 @@ func (s Spec) Once() *Spec {
 	s.Wait = 0
 	return &s
 }
+
+// Call runs fn if the Spec is ready, and names the call in any error.
+func Call[T any](ctx context.Context, s *Spec, call string, fn func() (T, error)) (result T, err error) {
+	if err = s.Ready(ctx); err == nil {
+		result, err = fn()
+	}
+	return result, errs.About(call, s.Name, err)
+}

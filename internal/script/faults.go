@@ -84,6 +84,14 @@ func Migrating(err error) bool { return err != nil && classify(err) == migrating
 // Unsent reports whether err means that the request never left this process.
 func Unsent(err error) bool { return err != nil && classify(err) == unsent }
 
+// Unanswered reports whether err means that the request may have run.
+func Unanswered(err error) bool { return err != nil && classify(err) == unanswered }
+
+// Passing reports whether err is one that trying again in a moment is likely to cure.
+func Passing(err error) bool {
+	return err != nil && classify(err) != refused && classify(err) != unwritable
+}
+
 // Reason is a script's refusal that only its caller understands.
 type Reason string
 

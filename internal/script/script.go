@@ -103,9 +103,6 @@ func (r *Runner) Redis() rueidis.Client { return r.rdb }
 // Run is Do for a caller whose ctx may end at any moment: it then returns at once, which
 // rueidis does not while it dials, its queue is full or its connection is synchronous.
 func (r *Runner) Run(ctx context.Context, c Call) (Reply, error) {
-	if ctx.Done() == nil {
-		return r.Do(ctx, c)
-	}
 	sent := time.Now()
 	if err := errs.Ended(ctx); err != nil {
 		return Reply{Sent: sent}, err
@@ -126,6 +123,9 @@ func (r *Runner) Run(ctx context.Context, c Call) (Reply, error) {
 
 // Await returns fn's result, or false as soon as ctx ends; fn then finishes on its own.
 func Await[T any](ctx context.Context, fn func() T) (result T, ok bool) {
+	if ctx.Done() == nil {
+		return fn(), true
+	}
 	done := make(chan T, 1)
 	go func() { done <- fn() }()
 	select {

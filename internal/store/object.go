@@ -116,3 +116,11 @@ func number(reply script.Reply, err error) (int64, error) {
 	}
 	return reply.AsInt64()
 }
+
+// CheckCount returns an ErrInvalid, naming the argument, unless n is from least to MaxCount.
+func CheckCount(argument string, n, least int64) error {
+	if n < least || n > MaxCount {
+		return errs.Invalid("%s is %d; it must be from %d to 2^53-1", argument, n, least)
+	}
+	return nil
+}

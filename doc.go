@@ -1,0 +1,49 @@
+// Package rcoord coordinates the replicas of a service through Redis or Valkey: locks,
+// semaphores, latches, transactions and topics, on standalone servers, Sentinel and Cluster.
+//
+// A process makes one [Client], from its rueidis client with [New] or from a URL with [Dial],
+// and passes it to the primitives:
+//
+//	c, err := rcoord.Dial("redis://localhost:6379")
+//	if err != nil {
+//		return err
+//	}
+//	defer c.Close()
+//
+//	err = rlock.New(c, "sku:42").Do(ctx, func(ctx context.Context) error {
+//		return sell(ctx) // ctx ends if the lock is lost
+//	})
+//
+// # The primitives
+//
+//   - [github.com/rcoord/rcoord/rlock]: reentrant, fair, read-write and multi locks, and fencing.
+//   - [github.com/rcoord/rcoord/rsemaphore]: leased permits, and a counter for stock.
+//   - [github.com/rcoord/rcoord/rcountdown]: a latch that opens at zero.
+//   - [github.com/rcoord/rcoord/rleader]: leader election.
+//   - [github.com/rcoord/rcoord/rwatch]: WATCH transactions with retries.
+//   - [github.com/rcoord/rcoord/pubsub]: topics.
+//
+// Their constructors do no I/O and return no error; a bad argument is reported, as
+// [ErrInvalid], by every call on the value. All values are safe for concurrent use.
+//
+// # Holds and their contexts
+//
+// A lock or permit is a lease that a watchdog renews, so a crashed holder frees it and a slow
+// one keeps it. Acquiring gives a held ctx, which ends with cause [ErrLost] before Redis lets
+// anyone else in. Do the work with that ctx. Passing it to another Lock of the same name
+// re-enters the lock.
+//
+// No lease can stop a process that is paused between checking its ctx and writing, and a
+// failover can lose a lock. For writes that must never come late, use the Fence and Exec
+// methods of a Mutex, and see [WithReplicaAck].
+//
+// # Waiting
+//
+// Waiters queue in Redis in arrival order. A release hands the lock to the next and tells it
+// over pub/sub. A wait lasts until ctx ends, unless [WithWait] limits it.
+//
+// # Errors
+//
+// Tell errors apart with [errors.Is]: busy is [ErrNotAcquired], an outage is [ErrUnavailable].
+// An [AcquireError] means that the work did not run.
+package rcoord

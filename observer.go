@@ -1,0 +1,56 @@
+package rcoord
+
+import (
+	"context"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/event"
+)
+
+// EventType says what an [Event] is about. Later releases may add types.
+type EventType string
+
+// The types of event. Re-entering a lock makes none.
+const (
+	// EventAcquire ends an attempt to acquire: Duration is the wait, Err the outcome.
+	EventAcquire EventType = event.Acquire
+	// EventRelease ends a hold: Duration is how long it was held, Err what releasing returned.
+	EventRelease EventType = event.Release
+	// EventRenewalFailed is a renewal that failed and will be retried.
+	EventRenewalFailed EventType = event.RenewalFailed
+	// EventLost is the loss of a hold.
+	EventLost EventType = event.Lost
+	// EventConflict is an attempt at a transaction that a change to a watched key aborted.
+	EventConflict EventType = event.Conflict
+	// EventTransaction ends a transaction: Duration covers all attempts, Err is the outcome.
+	EventTransaction EventType = event.Transaction
+)
+
+// Event is something that has just happened on a Client.
+type Event struct {
+	Type      EventType
+	Primitive string // lock, semaphore, counter or transaction
+	Key       string // the name with the Client's prefix, or a transaction's first key
+	Duration  time.Duration
+	Err       error
+}
+
+// WithObserver has fn called for every [Event], with the ctx of the call that caused it, or a
+// background ctx for the watchdog's. fn is called from many goroutines, and must be quick and
+// not call the Client. Several observers are called in the order given.
+func WithObserver(fn func(context.Context, Event)) Option {
+	return func(c *config) error {
+		if fn == nil {
+			return errs.Invalid("WithObserver: fn is nil")
+		}
+		earlier := c.Sink
+		c.Sink = func(ctx context.Context, e event.Event) {
+			if earlier != nil {
+				earlier(ctx, e)
+			}
+			fn(ctx, Event{Type: EventType(e.Type), Primitive: e.Primitive, Key: e.Key, Duration: e.Duration, Err: e.Err})
+		}
+		return nil
+	}
+}

@@ -1,0 +1,98 @@
+package rcoord
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/core"
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/lease"
+	"github.com/rcoord/rcoord/internal/queue"
+	"github.com/rcoord/rcoord/internal/script"
+)
+
+// maxLabel bounds the label, which travels with every request.
+const maxLabel = 256
+
+// Option configures a [Client]. A bad value makes [New] or [Dial] fail with [ErrInvalid].
+type Option func(*config) error
+
+type config core.Config
+
+func configure(opts []Option) (core.Config, error) {
+	host, _ := os.Hostname()
+	c := config{TTL: 30 * time.Second, Wait: queue.Forever, Label: fmt.Sprintf("%s:%d", host, os.Getpid()), Log: slog.Default()}
+	err := hold.Apply(&c, opts)
+	return core.Config(c), err
+}
+
+// WithWatchdogTTL sets the default lease, which is renewed every third of d: the time for which
+// a crashed holder keeps the others out. It is 30 s unless set, and at least 100 ms.
+func WithWatchdogTTL(d time.Duration) Option {
+	return func(c *config) error {
+		c.TTL = d
+		return lease.Check("WithWatchdogTTL", d)
+	}
+}
+
+// WithWait sets the default limit on waiting for a lock, permits or a counter; 0 is a single try.
+// Without it, a wait lasts until ctx ends.
+func WithWait(d time.Duration) Option {
+	return func(c *config) error {
+		c.Wait = d
+		return hold.CheckWait(d)
+	}
+}
+
+// WithReplicaAck makes an acquire, renewal, fence, Extend or Exec count only once that many
+// replicas have it, within timeout. Otherwise the call fails with [ErrUnavailable], and an
+// acquire leaves nothing. A failover to one of those replicas then loses no hold.
+func WithReplicaAck(replicas int, timeout time.Duration) Option {
+	return func(c *config) error {
+		if replicas < 1 {
+			return errs.Invalid("WithReplicaAck: replicas is %d; it must be at least 1", replicas)
+		}
+		if timeout < time.Millisecond || timeout > time.Hour {
+			return errs.Invalid("WithReplicaAck: timeout is %s; it must be from 1ms to 1h", timeout)
+		}
+		c.Ack = script.Ack{Replicas: replicas, Timeout: timeout}
+		return nil
+	}
+}
+
+// WithKeyPrefix puts p before every name and topic, and before the Client's own channels.
+// Without it, the name is the key. The keys given to rwatch and in commands are not prefixed.
+func WithKeyPrefix(p string) Option {
+	return func(c *config) error {
+		c.Prefix = p
+		return keys.CheckPrefix(p)
+	}
+}
+
+// WithLabel sets what others see as the Label of this Client's holds, up to 256 bytes.
+// It is host:pid unless set.
+func WithLabel(s string) Option {
+	return func(c *config) error {
+		if len(s) > maxLabel {
+			return errs.Invalid("WithLabel: the label has %d bytes; it may have %d", len(s), maxLabel)
+		}
+		c.Label = s
+		return nil
+	}
+}
+
+// WithLogger sets where warnings go: a failing renewal, a lost hold, a lost subscriber
+// connection, a wait behind a key without a TTL. It is [slog.Default] unless set.
+func WithLogger(l *slog.Logger) Option {
+	return func(c *config) error {
+		if l == nil {
+			return errs.Invalid("WithLogger: the logger is nil; for silence use slog.DiscardHandler")
+		}
+		c.Log = l
+		return nil
+	}
+}

@@ -1,0 +1,87 @@
+package pubsub
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+
+	"github.com/rcoord/rcoord/internal/errs"
+)
+
+// ErrDecode means that a message's payload is not JSON of the topic's type. The subscription
+// goes on.
+var ErrDecode = errors.New("payload cannot be decoded")
+
+// Typed is a topic whose payloads are values of T in JSON.
+type Typed[T any] struct{ topic *Topic }
+
+// TypedMessage is a [Message] with its payload decoded.
+type TypedMessage[T any] struct {
+	Channel string
+	Value   T
+}
+
+// TypedSubscription is a [Subscription] to a [Typed] topic.
+type TypedSubscription[T any] struct{ raw *Subscription }
+
+// JSON returns t with payloads of type T.
+func JSON[T any](t *Topic) *Typed[T] {
+	if t == nil {
+		t = &Topic{err: errs.Invalid("topic is nil")}
+	}
+	return &Typed[T]{t}
+}
+
+// Publish is [Topic.Publish]. A value that JSON cannot express is [ErrInvalid].
+func (t *Typed[T]) Publish(ctx context.Context, value T) (int64, error) {
+	payload, err := json.Marshal(value)
+	if err != nil {
+		return 0, errs.About("publish to", t.topic.name, errs.Both(errs.Invalid("value"), err))
+	}
+	return t.topic.Publish(ctx, string(payload))
+}
+
+// Subscribe is [Topic.Subscribe].
+func (t *Typed[T]) Subscribe(ctx context.Context) (*TypedSubscription[T], error) {
+	raw, err := t.topic.Subscribe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &TypedSubscription[T]{raw}, nil
+}
+
+// Next is [Subscription.Next]. It can also be called again after [ErrDecode].
+func (s *TypedSubscription[T]) Next(ctx context.Context) (TypedMessage[T], error) {
+	return decode[T](s.raw.Next(ctx))
+}
+
+// All is [Subscription.All]. It also goes on after [ErrDecode].
+func (s *TypedSubscription[T]) All(ctx context.Context) iter.Seq2[TypedMessage[T], error] {
+	return func(yield func(TypedMessage[T], error) bool) {
+		for msg, err := range s.raw.All(ctx) {
+			if !yield(decode[T](msg, err)) {
+				return
+			}
+		}
+	}
+}
+
+// Close is [Subscription.Close].
+func (s *TypedSubscription[T]) Close() error {
+	if s == nil {
+		return nil
+	}
+	return s.raw.Close()
+}
+
+func decode[T any](msg Message, err error) (TypedMessage[T], error) {
+	if err != nil {
+		return TypedMessage[T]{}, err
+	}
+	typed := TypedMessage[T]{Channel: msg.Channel}
+	if err := json.Unmarshal([]byte(msg.Payload), &typed.Value); err != nil {
+		return TypedMessage[T]{Channel: msg.Channel}, errs.About("message on", msg.Channel, errs.Both(ErrDecode, err))
+	}
+	return typed, nil
+}

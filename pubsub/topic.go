@@ -1,0 +1,162 @@
+// Package pubsub has topics on Redis's publish and subscribe.
+//
+//	sub, err := pubsub.New(c, "prices").Subscribe(ctx)
+//	if err != nil {
+//		return err
+//	}
+//	defer sub.Close()
+//	for msg, err := range sub.All(ctx) {
+//		...
+//	}
+//
+// Redis keeps no messages, so a subscriber that is disconnected or too slow misses some, and is
+// told so by [ErrGap]. A Client's subscriptions share connections and come back by themselves.
+// A slow subscriber delays neither another subscriber nor a lock.
+package pubsub
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/internal/core"
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/hub"
+	"github.com/rcoord/rcoord/internal/script"
+)
+
+// ErrGap means that messages may be missing at this point. The subscription is live again by
+// the time it is returned, so this is the moment to reload whatever the messages keep fresh.
+var ErrGap = errors.New("messages may be missing")
+
+// The errors of package rcoord, which documents them.
+var (
+	ErrUnavailable    = errs.ErrUnavailable
+	ErrUnknownOutcome = errs.ErrUnknownOutcome
+	ErrInvalid        = errs.ErrInvalid
+	ErrClosed         = errs.ErrClosed
+)
+
+// Topic is a channel or a pattern of channels. The Client's key prefix comes before it.
+type Topic struct {
+	core   *core.Core
+	kind   hub.Kind
+	name   string
+	buffer int
+	err    error
+}
+
+// Option configures a Topic. A bad value makes every call on it fail with [ErrInvalid].
+type Option func(*Topic) error
+
+// WithBuffer sets how many messages wait for each subscriber, 1,024 unless set. When that many
+// do, newer ones are dropped, and show as one [ErrGap].
+func WithBuffer(n int) Option {
+	return func(t *Topic) error {
+		if n < 1 {
+			return errs.Invalid("WithBuffer is %d; it must be at least 1", n)
+		}
+		t.buffer = n
+		return nil
+	}
+}
+
+// New returns a topic that uses PUBLISH and SUBSCRIBE.
+func New(c *rcoord.Client, channel string, opts ...Option) *Topic {
+	return newTopic(c, hub.Channel, channel, opts)
+}
+
+// NewSharded returns a topic that uses SPUBLISH and SSUBSCRIBE, which need Redis 7. On a Cluster
+// its messages stay on one shard. It does not hear a [New] topic of the same name.
+func NewSharded(c *rcoord.Client, channel string, opts ...Option) *Topic {
+	return newTopic(c, hub.Shard, channel, opts)
+}
+
+// NewPattern returns a topic for subscribing to every [New] topic that matches a glob pattern.
+// It cannot be published to.
+func NewPattern(c *rcoord.Client, pattern string, opts ...Option) *Topic {
+	return newTopic(c, hub.Pattern, pattern, opts)
+}
+
+func newTopic(c *rcoord.Client, kind hub.Kind, name string, opts []Option) *Topic {
+	t := &Topic{core: (*core.Core)(c), kind: kind, name: name, buffer: 1024}
+	if t.err = hold.Apply(t, opts); name == "" {
+		t.err = errs.Invalid("channel is empty")
+	}
+	return t
+}
+
+func (t *Topic) ready(ctx context.Context) error {
+	if t.err != nil {
+		return t.err
+	}
+	return t.core.Ready(ctx)
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
+func (t *Topic) target() hub.Target {
+	prefix := t.core.Config().Prefix
+	if t.kind == hub.Pattern {
+		prefix = globEscaper.Replace(prefix)
+	}
+	return hub.Target{Kind: t.kind, Name: prefix + t.name}
+}
+
+// Publish sends payload, which may hold any bytes. It returns the number of connections that
+// Redis gave it to: one for each subscribed Client, and on a Cluster only those at the channel's
+// own node. It is not retried; after [ErrUnknownOutcome] it may have been delivered.
+func (t *Topic) Publish(ctx context.Context, payload string) (int64, error) {
+	n, err := t.publish(ctx, payload)
+	return n, errs.About("publish to", t.name, err)
+}
+
+func (t *Topic) publish(ctx context.Context, payload string) (int64, error) {
+	if err := t.ready(ctx); err != nil {
+		return 0, err
+	}
+	if t.kind == hub.Pattern {
+		return 0, errs.Invalid("a pattern cannot be published to")
+	}
+	if err := errs.Ended(ctx); err != nil {
+		return 0, err
+	}
+	rdb, channel := t.core.Redis(), t.target().Name
+	var cmd rueidis.Completed
+	if t.kind == hub.Shard {
+		cmd = rdb.B().Spublish().Channel(channel).Message(payload).Build()
+	} else {
+		cmd = rdb.B().Publish().Channel(channel).Message(payload).Build().SetSlot(channel)
+	}
+	result, ok := script.Await(ctx, func() rueidis.RedisResult {
+		ctx, cancel := context.WithTimeout(ctx, script.Patience)
+		defer cancel()
+		return rdb.Do(ctx, cmd)
+	})
+	n, err := result.AsInt64()
+	switch {
+	case !ok || err != nil && ctx.Err() != nil:
+		return 0, errs.Both(ErrUnknownOutcome, errs.Unanswered(ctx))
+	case script.Unanswered(err):
+		return 0, errs.Both(ErrUnknownOutcome, script.Explain(err))
+	}
+	return n, script.Explain(err)
+}
+
+// Subscribe returns once the server has confirmed the subscription, so that whatever is published
+// from then on arrives. ctx limits only that; the subscription lasts until it is closed.
+func (t *Topic) Subscribe(ctx context.Context) (*Subscription, error) {
+	err := t.ready(ctx)
+	if err != nil {
+		return nil, errs.About("subscribe to", t.name, err)
+	}
+	s := &Subscription{topic: t, wake: make(chan struct{}, 1)}
+	if s.listener, err = t.core.Subscribe(ctx, t.core.Topics(t.kind), t.target(), s.hear); err != nil {
+		return nil, errs.About("subscribe to", t.name, err)
+	}
+	return s, nil
+}

@@ -1,0 +1,129 @@
+// Package rleader elects one of a service's replicas to do a job, and another when it is gone.
+//
+//	err := rleader.New(c, "scheduler").Run(ctx, func(ctx context.Context) error {
+//		return schedule(ctx) // until ctx ends
+//	})
+//
+// The leader is the holder of the fair lock of the same name, with that lock's guarantees.
+// A Mutex of that name can Fence and Exec with the ctx that the leader is given.
+package rleader
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/internal/core"
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/hub"
+	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/rlock"
+)
+
+const (
+	// retryPause separates campaigns that fail, and looks at the leader where nothing reports changes.
+	retryPause = 250 * time.Millisecond
+	// lookEvery is how often Watch looks even though it has been told of no change.
+	lookEvery = time.Second
+)
+
+// Election is a named office. It is safe for concurrent use; each call of Run is a candidate.
+type Election struct {
+	spec  hold.Spec
+	mutex *rlock.Mutex
+}
+
+// Leader says who leads. The zero Leader means that nobody does.
+type Leader struct {
+	ID    string // new for each term
+	Label string // that of the leader's Client
+}
+
+// New returns an election. The options are those of its lock; the lease is how long a leader that
+// has died stays in office.
+func New(c *rcoord.Client, name string, opts ...rlock.Option) *Election {
+	return &Election{spec: hold.NewSpec((*core.Core)(c), store.Lock, name), mutex: rlock.NewFair(c, name, opts...)}
+}
+
+// Run campaigns, and calls fn when elected. fn's ctx ends if the office is lost; once fn has
+// returned, Run then campaigns again. It also campaigns on through an outage.
+//
+// If fn returns while still leader, Run resigns and returns fn's error. It also returns when ctx
+// ends or the Client is closed, and for an error that trying again would not cure.
+func (e *Election) Run(ctx context.Context, fn func(context.Context) error) error {
+	if err := e.spec.Ready(ctx); err != nil {
+		return errs.About("campaign for", e.spec.Name, err)
+	}
+	if fn == nil {
+		return errs.About("campaign for", e.spec.Name, hold.ErrNoFunction)
+	}
+	for {
+		held, h, err := e.mutex.Lock(ctx)
+		lost := false
+		switch {
+		case err == nil:
+			err = hold.Run(held, func(ctx context.Context) error {
+				err := h.Unlock(ctx)
+				lost = errors.Is(err, rlock.ErrLost)
+				return err
+			}, fn)
+			if !lost {
+				return err
+			}
+		case !errors.Is(err, rlock.ErrUnavailable) && !errors.Is(err, rlock.ErrNotAcquired) || ctx.Err() != nil:
+			return err
+		default:
+			task.Sleep(ctx, retryPause)
+		}
+		if ctx.Err() != nil {
+			return errs.Both(err, errs.Ended(ctx))
+		}
+	}
+}
+
+// Leader returns who leads now.
+func (e *Election) Leader(ctx context.Context) (Leader, error) {
+	status, err := e.mutex.Status(ctx)
+	return Leader{ID: status.Holder, Label: status.Label}, err
+}
+
+// Watch yields who leads, and again whenever that changes; a very short term may be missed.
+// It yields [rcoord.ErrUnavailable] once for each outage and goes on. It stops after yielding any
+// other error, such as that of ctx.
+func (e *Election) Watch(ctx context.Context) iter.Seq2[Leader, error] {
+	return func(yield func(Leader, error) bool) {
+		if err := e.spec.Ready(ctx); err != nil {
+			yield(Leader{}, errs.About("watch", e.spec.Name, err))
+			return
+		}
+		changes := e.spec.Core.Hub()
+		changed := make(chan struct{}, 1)
+		defer changes.Listen(e.spec.Object.Holders(), func(hub.Event) { task.Signal(changed) }).Close()
+		var last Leader
+		for known, failing := false, false; ; {
+			leader, err := e.Leader(ctx)
+			if err != nil && (ctx.Err() != nil || !errors.Is(err, rlock.ErrUnavailable)) {
+				yield(Leader{}, err)
+				return
+			}
+			if news := err != nil && !failing || err == nil && (!known || leader != last); news && !yield(leader, err) {
+				return
+			}
+			last, known, failing = leader, err == nil, err != nil
+			pause := lookEvery
+			if !changes.Tracks() {
+				pause = retryPause
+			}
+			select {
+			case <-changed:
+			case <-time.After(pause):
+			case <-ctx.Done():
+			case <-e.spec.Core.Life().Done():
+			}
+		}
+	}
+}

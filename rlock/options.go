@@ -1,0 +1,66 @@
+package rlock
+
+import (
+	"time"
+
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/lease"
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+// Option configures a lock. A bad value makes every call on it fail with [ErrInvalid].
+// Of two options that set the same thing, the later wins.
+type Option func(*config) error
+
+// WithWait limits the wait, not the work; 0 is a single try. The first try is always answered,
+// however short d is. The default is the Client's.
+func WithWait(d time.Duration) Option {
+	return func(c *config) error { return c.SetWait(d) }
+}
+
+// WithWatchdogTTL sets a lease, of at least 100 ms, that is renewed until Unlock.
+// The default is the Client's.
+func WithWatchdogTTL(d time.Duration) Option {
+	return func(c *config) error { return c.SetLease(d, true) }
+}
+
+// WithFixedTTL sets a lease, of at least 100 ms, that is not renewed: the hold is lost just
+// before d is up, unless [Hold.Extend] moves that.
+func WithFixedTTL(d time.Duration) Option {
+	return func(c *config) error { return c.SetLease(d, false) }
+}
+
+// WithMinHold keeps the lock taken until d after the grant, even if it is unlocked, or its
+// holder dies, sooner. With TryDo that makes a job run once per period. It does not apply to reads.
+func WithMinHold(d time.Duration) Option {
+	return func(c *config) error {
+		if d < 0 || d > lease.Max {
+			return errs.Invalid("WithMinHold is %s; it must be from 0 to 10 years", d)
+		}
+		c.Terms.MinHold = d
+		return nil
+	}
+}
+
+// WithFenceTTL has the fence counter expire d after its last use, instead of staying for ever.
+// It is for one-off names, such as order ids. Tokens go on rising unless the server's clock is
+// set back by more than d.
+func WithFenceTTL(d time.Duration) Option {
+	return func(c *config) error {
+		c.fenceTTL = d
+		return lease.Check("WithFenceTTL", d)
+	}
+}
+
+// WithTimestampValue makes a [NewSetNX] lock store its expiry, in epoch milliseconds, and take
+// over a key whose value is such a time in the past. It is for running beside SETNX and GETSET
+// code, and is the one mode that trusts clocks: that code's must agree with the server's.
+func WithTimestampValue() Option {
+	return func(c *config) error {
+		if c.Object.Kind == store.Lock {
+			return errs.Invalid("WithTimestampValue applies only to NewSetNX")
+		}
+		c.Object.Kind = store.Timestamp
+		return nil
+	}
+}

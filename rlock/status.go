@@ -1,0 +1,72 @@
+package rlock
+
+import (
+	"context"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+// Status describes a lock at one moment. It is for people; only a hold makes it safe to act.
+type Status struct {
+	Locked bool
+	// Holder is the owner as Redis has it. Among readers, it is the one whose lease ends last.
+	Holder string
+	// Label is the one given to the holder's Client; empty for a foreign holder.
+	Label string
+	// TTL is what is left of the lease; 0 if the lock is free or NoTTL is set.
+	TTL time.Duration
+	// Waiters counts tickets: callers of a fair or read-write lock, Clients of the default one.
+	// Those of a NewSetNX lock have none.
+	Waiters int
+	// Readers is the number of read holds.
+	Readers int
+	// Foreign means that the holder is not rcoord: Java, SETNX code, or someone at a prompt.
+	Foreign bool
+	// NoTTL means that the key stays until it is deleted.
+	NoTTL bool
+}
+
+// Status reads the lock's state from the primary.
+func (m *Mutex) Status(ctx context.Context) (Status, error) {
+	s := &m.config.Spec
+	return hold.Call(ctx, s, "read", func() (Status, error) {
+		report, err := s.Object.Inspect(ctx, s.Core.ID())
+		if err != nil {
+			return Status{}, err
+		}
+		return statusOf(report)
+	})
+}
+
+func statusOf(report store.Report) (Status, error) {
+	status := Status{Waiters: report.Waiters}
+	switch report.Form {
+	case "none":
+		return status, nil
+	case "readers":
+		status.Readers = report.Holders
+	case "lock", "string":
+	default:
+		return Status{}, errs.Invalid("name clash: the key holds a %s, not a lock", report.Form)
+	}
+	label, ours := store.Label(report.Holder)
+	status.Locked, status.Holder, status.Label, status.Foreign = true, report.Holder, label, !ours
+	status.TTL, status.NoTTL = max(report.TTL, 0), report.TTL < 0
+	return status, nil
+}
+
+// CachedLocked reports whether the lock's key exists, from rueidis's client-side cache. It is for
+// hot paths and dashboards: it can lag, also behind this Client's own Lock, by up to a second.
+// With caching off, it is an ordinary read.
+func (m *Mutex) CachedLocked(ctx context.Context) (bool, error) {
+	return hold.Call(ctx, &m.config.Spec, "read", func() (bool, error) { return m.config.Object.CachedExists(ctx) })
+}
+
+// ForceUnlock frees the lock whoever holds it, and reports whether anyone did. It is for
+// operators: the next waiter is let in at once, before the old holder hears of its loss.
+func (m *Mutex) ForceUnlock(ctx context.Context) (bool, error) {
+	return hold.Call(ctx, &m.config.Spec, "force unlock", func() (bool, error) { return m.config.Object.ForceUnlock(ctx) })
+}

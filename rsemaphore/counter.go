@@ -1,0 +1,85 @@
+package rsemaphore
+
+import (
+	"context"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+// Counter is a named number that callers take from and add to: Redisson's RSemaphore. What is
+// taken has no owner and no lease, so it stays taken if the taker dies. A Counter that has not
+// been set is 0.
+//
+// Each call takes effect once, though its request be sent again. If Redis stays out of reach
+// after a request has left, the error matches [ErrUnknownOutcome].
+type Counter struct{ spec hold.Spec }
+
+// NewCounter returns a counter. Of the options, only [WithWait] applies.
+func NewCounter(c *rcoord.Client, name string, opts ...Option) *Counter {
+	return &Counter{configure(c, store.Counter, name, opts)}
+}
+
+// TrySet sets the counter to n unless it has a value, and reports whether it did.
+func (c *Counter) TrySet(ctx context.Context, n int64) (bool, error) {
+	set, err := c.change(ctx, "set", n, 0)
+	return set == 1, err
+}
+
+// Acquire waits until the counter is at least n, and takes n. Callers are served in arrival order.
+// On failure it returns an [rcoord.AcquireError] and, unless that matches [ErrUnknownOutcome],
+// has taken nothing.
+func (c *Counter) Acquire(ctx context.Context, n int64) error { return take(ctx, c.spec, n) }
+
+// TryAcquire is Acquire that never waits. It does not overtake those who do.
+func (c *Counter) TryAcquire(ctx context.Context, n int64) error {
+	return take(ctx, *c.spec.Once(), n)
+}
+
+func take(ctx context.Context, spec hold.Spec, n int64) error {
+	spec.Terms.Weight = n
+	spec.Refuse(store.CheckCount("n", n, 1))
+	if err := spec.Await(ctx); err != nil {
+		return &rcoord.AcquireError{Name: spec.Name, Err: err}
+	}
+	return nil
+}
+
+// Release adds n, which must be positive, whether or not the caller took anything. Unlike the
+// release of a Permit, it does nothing with a ctx that has ended.
+func (c *Counter) Release(ctx context.Context, n int64) error {
+	_, err := c.change(ctx, "add", n, 1)
+	return err
+}
+
+// Add adds n, which may be negative and may take the counter below 0.
+func (c *Counter) Add(ctx context.Context, n int64) error {
+	_, err := c.change(ctx, "add", n, -store.MaxCount)
+	return err
+}
+
+// Drain takes all there is, and returns how much that was.
+func (c *Counter) Drain(ctx context.Context) (int64, error) { return c.change(ctx, "drain", 0, 0) }
+
+func (c *Counter) change(ctx context.Context, verb string, n, least int64) (int64, error) {
+	return hold.Call(ctx, &c.spec, verb, func() (int64, error) {
+		if err := store.CheckCount("n", n, least); err != nil {
+			return 0, err
+		}
+		return c.spec.Object.ChangeCounter(ctx, verb, n)
+	})
+}
+
+// Available returns the counter's value.
+func (c *Counter) Available(ctx context.Context) (int64, error) {
+	return hold.Call(ctx, &c.spec, "read", func() (int64, error) { return c.spec.Object.ReadCounter(ctx) })
+}
+
+// CachedAvailable is Available from rueidis's client-side cache. It is for hot paths and
+// dashboards: it can lag, also behind this Client's own calls, by up to a second.
+func (c *Counter) CachedAvailable(ctx context.Context) (int64, error) {
+	return hold.Call(ctx, &c.spec, "read", func() (int64, error) {
+		return c.spec.Object.CachedNumber(ctx, c.spec.Object.ReadCounter)
+	})
+}

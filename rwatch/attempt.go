@@ -1,0 +1,135 @@
+package rwatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/script"
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+// uncommitted is a failure of Redis or the connection that is known to have left nothing written.
+type uncommitted struct{ error }
+
+// session is the loan of one dedicated connection.
+type session struct {
+	conn     rueidis.DedicatedClient
+	release  func()
+	watching bool
+	spoilt   bool // it may be dead, busy or inside a MULTI
+}
+
+// attempt runs the transaction once.
+func (t *transaction) attempt(ctx context.Context) ([]rueidis.RedisMessage, error) {
+	conn, release, err := script.Dedicate(ctx, t.core.Redis())
+	if err != nil {
+		return nil, errs.Unanswered(ctx)
+	}
+	s := &session{conn: conn, release: release}
+	defer s.end(ctx)
+	if err := s.watch(ctx, t.keys); err != nil {
+		return nil, err
+	}
+	tx := &Tx{transaction: t, session: s, builder: conn.B()}
+	defer tx.end() // For a panic.
+	err = t.fn(ctx, tx)
+	queued, failure := tx.end()
+	switch {
+	case failure != nil:
+		return nil, failure // Whatever fn made of a failed read is beside the point.
+	case err != nil:
+		return nil, fnError{err}
+	}
+	if err := t.interrupted(ctx); err != nil {
+		return nil, err
+	}
+	return s.commit(ctx, queued)
+}
+
+// send returns a result for each command, or an error as soon as ctx ends. Only quick commands
+// get a deadline: a commit that is cut short has an unknown outcome.
+func (s *session) send(ctx context.Context, quick bool, cmds ...rueidis.Completed) ([]rueidis.RedisResult, error) {
+	results, ok := script.Await(ctx, func() []rueidis.RedisResult {
+		ctx := context.WithoutCancel(ctx)
+		if quick {
+			var cancel func()
+			ctx, cancel = context.WithTimeout(ctx, script.Attempt)
+			defer cancel()
+		}
+		return s.conn.DoMulti(ctx, cmds...)
+	})
+	if !ok {
+		s.spoilt = true
+		return nil, errs.Unanswered(ctx)
+	}
+	return results, nil
+}
+
+// watch first clears what the connection's last user may have left watched.
+func (s *session) watch(ctx context.Context, keys []string) error {
+	b := s.conn.B()
+	results, err := s.send(ctx, true, b.Unwatch().Build(), b.Watch().Key(keys...).Build())
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(results[0].Error(), results[1].Error()); err != nil {
+		s.spoilt = true
+		return uncommitted{err}
+	}
+	s.watching = true
+	return nil
+}
+
+// commit sends MULTI to EXEC in one piece, so that no keep-alive can get in between. With nothing
+// queued, it still proves that the reads saw one state.
+func (s *session) commit(ctx context.Context, queued []rueidis.Completed) ([]rueidis.RedisMessage, error) {
+	b := s.conn.B()
+	cmds := append(append(append(make([]rueidis.Completed, 0, len(queued)+2), b.Multi().Build()), queued...), b.Exec().Build())
+	results, err := s.send(ctx, false, cmds...)
+	if err == nil {
+		var replies []rueidis.RedisMessage
+		replies, err = results[len(results)-1].ToArray()
+		if s.watching = false; err == nil {
+			return replies, store.FirstError(replies)
+		} else if rueidis.IsRedisNil(err) {
+			return nil, ErrConflict
+		}
+		s.spoilt = true
+		if _, refused := errors.AsType[*rueidis.RedisError](err); refused && results[0].Error() == nil {
+			// EXEC only says that it was aborted. The cause is with the command that was refused.
+			for _, result := range results {
+				if result.Error() != nil {
+					return nil, uncommitted{result.Error()}
+				}
+			}
+		}
+		if len(queued) == 0 {
+			return nil, uncommitted{err}
+		}
+		err = script.Explain(err)
+	}
+	if len(queued) == 0 {
+		return nil, err
+	}
+	return nil, errs.Both(ErrUnknownOutcome, err)
+}
+
+// end gives the connection back clean, or closes it. If ctx ends, that goes on in the background.
+func (s *session) end(ctx context.Context) {
+	script.Await(ctx, func() bool {
+		if s.watching && !s.spoilt {
+			results, err := s.send(context.WithoutCancel(ctx), true, s.conn.B().Unwatch().Build())
+			s.spoilt = err != nil || results[0].Error() != nil
+		}
+		if s.spoilt {
+			s.conn.Close()
+		} else {
+			s.release()
+		}
+		return true
+	})
+}

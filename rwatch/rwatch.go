@@ -1,0 +1,183 @@
+// Package rwatch runs optimistic transactions: WATCH some keys, read them, queue writes, and EXEC,
+// starting again if a key changed meanwhile.
+//
+//	_, err := rwatch.Do(ctx, c, []string{"stock"}, func(ctx context.Context, tx *rwatch.Tx) error {
+//		left, err := tx.Read(ctx, tx.B().Get().Key("stock").Build()).AsInt64()
+//		if err != nil || left == 0 {
+//			return cmp.Or(err, errSoldOut)
+//		}
+//		tx.Queue(tx.B().Decr().Key("stock").Build())
+//		return nil
+//	})
+package rwatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/internal/core"
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/event"
+	"github.com/rcoord/rcoord/internal/hold"
+	slots "github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/script"
+	"github.com/rcoord/rcoord/internal/task"
+)
+
+// ErrConflict means that a watched key changed during every attempt. Nothing was written.
+var ErrConflict = errors.New("watched keys kept changing")
+
+// The errors of package rcoord, which documents them.
+var (
+	ErrUnavailable    = errs.ErrUnavailable
+	ErrUnknownOutcome = errs.ErrUnknownOutcome
+	ErrInvalid        = errs.ErrInvalid
+	ErrClosed         = errs.ErrClosed
+)
+
+const (
+	primitive = "transaction"
+	// redials gets past the stale connections that a pool may hold after a restart.
+	redials = 8
+)
+
+// inside marks the ctx of a transaction's function.
+type inside struct{}
+
+// transaction is one call of Do.
+type transaction struct {
+	config
+	core *core.Core
+	keys []string
+	fn   func(context.Context, *Tx) error
+}
+
+// Do watches keys, calls fn, and commits what fn queued if no key has changed. Otherwise it calls
+// fn again, so fn should have no other effects. It returns the replies to the queued commands.
+//
+// The keys are used as given, without the Client's prefix; on a Cluster they must share a slot.
+// Transactions of one Client that share a key take turns, so they do not abort each other.
+//
+// If fn returns an error, Do writes nothing and returns it. If a queued command fails, Redis has
+// run the others: Do returns all the replies and the first error among them. After
+// [ErrUnknownOutcome] the commit may or may not have happened, and is not tried again.
+// After any other error nothing was written.
+func Do(ctx context.Context, c *rcoord.Client, keys []string, fn func(context.Context, *Tx) error, opts ...Option) ([]rueidis.RedisMessage, error) {
+	t := &transaction{config: defaults(), core: (*core.Core)(c), keys: keys, fn: fn}
+	if err := t.check(ctx, opts); err != nil {
+		return nil, fmt.Errorf("rcoord: transaction: %w", err)
+	}
+	sink := t.core.Config().Sink
+	began := sink.Start()
+	replies, err := t.run(ctx)
+	own, isOwn := errors.AsType[fnError](err)
+	if isOwn {
+		err = own.error
+	} else {
+		err = errs.About("transaction on", keys[0], err)
+	}
+	sink.Emit(ctx, event.Transaction, primitive, keys[0], began, err)
+	return replies, err
+}
+
+// fnError is an error that the user's function returned, whatever it matches.
+type fnError struct{ error }
+
+func (t *transaction) check(ctx context.Context, opts []Option) error {
+	if err := t.core.Ready(ctx); err != nil {
+		return err
+	}
+	if t.fn == nil {
+		return hold.ErrNoFunction
+	}
+	if len(t.keys) == 0 {
+		return errs.Invalid("keys is empty")
+	}
+	for i, key := range t.keys {
+		if key == "" {
+			return errs.Invalid("key %d is empty", i)
+		}
+		if t.clustered() && slots.Slot(key) != slots.Slot(t.keys[0]) {
+			return errs.Invalid("keys %q and %q are in different slots; give them the same {hash tag}", t.keys[0], key)
+		}
+	}
+	return hold.Apply(&t.config, opts)
+}
+
+func (t *transaction) clustered() bool { return t.core.Redis().Mode() == rueidis.ClientModeCluster }
+
+func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
+	// One inside another would wait for itself.
+	if ctx.Value(inside{}) == nil {
+		end, ok := t.core.Turns().Take(ctx, t.core.Life(), t.keys)
+		if !ok {
+			return nil, t.interrupted(ctx)
+		}
+		defer end()
+		ctx = context.WithValue(ctx, inside{}, true)
+	}
+	var troubledAt time.Time
+	for conflicts, troubles := 0, 0; ; {
+		if err := t.interrupted(ctx); err != nil {
+			return nil, err
+		}
+		sink := t.core.Config().Sink
+		began := sink.Start()
+		replies, err := t.attempt(ctx)
+		var pause time.Duration
+		if trouble, ok := errors.AsType[uncommitted](err); ok {
+			if troubles++; troubles == 1 {
+				troubledAt = time.Now()
+			}
+			if err = script.Explain(trouble.error); !worthRetrying(trouble.error, troubles, time.Since(troubledAt)) {
+				return nil, err
+			}
+			pause = min(time.Millisecond<<min(troubles-1, 7), 100*time.Millisecond)
+		} else if errors.Is(err, ErrConflict) {
+			sink.Emit(ctx, event.Conflict, primitive, t.keys[0], began, err)
+			if conflicts, troubles = conflicts+1, 0; conflicts == t.attempts {
+				return nil, fmt.Errorf("%w, in %d attempts", ErrConflict, conflicts)
+			}
+			pause = t.backoff(conflicts)
+		} else {
+			return replies, err
+		}
+		if !task.Sleep(ctx, pause) {
+			return nil, errs.Both(err, errs.Ended(ctx))
+		}
+	}
+}
+
+// worthRetrying decides on a failure that left nothing written. While a slot is half moved, reads
+// on either node could miss keys, so the transaction waits for the move to end.
+func worthRetrying(err error, tries int, since time.Duration) bool {
+	switch {
+	case script.Migrating(err):
+		return since < script.Window
+	case script.Unsent(err):
+		return tries < redials && since < script.Patience
+	}
+	return script.Passing(err) && since < script.Patience
+}
+
+func (t *transaction) interrupted(ctx context.Context) error {
+	if err := t.core.Ready(ctx); err != nil {
+		return err
+	}
+	return errs.Ended(ctx)
+}
+
+// backoff returns a random pause, up to a ceiling that doubles with each conflict.
+func (t *transaction) backoff(conflicts int) time.Duration {
+	ceiling := t.limit
+	if t.base <= t.limit>>(conflicts-1) {
+		ceiling = t.base << (conflicts - 1)
+	}
+	return time.Duration(rand.Float64() * float64(ceiling)) //nolint:gosec // Jitter.
+}
