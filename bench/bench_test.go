@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const short = 200 * time.Millisecond
+
+func TestMain(m *testing.M) {
+	if target := os.Getenv(proxyVariable); target != "" {
+		log.Fatal(serveProxy(target))
+	}
+	m.Run()
+}
+
+func testLab(t *testing.T) *lab {
+	t.Helper()
+	l, err := newLab(options{length: short, runs: 1})
+	require.NoError(t, err)
+	t.Cleanup(l.close)
+	return l
+}
+
+// made returns a contender whose goroutines each get a section from next.
+func made(next func() section) contender {
+	return contender{connect: func(context.Context, *trial) (client, error) {
+		return func(string) (section, error) { return next(), nil }, nil
+	}}
+}
+
+func unguarded(_ context.Context, inside func() error) error { return inside() }
+
+func TestCounterCheckBites(t *testing.T) {
+	l := testLab(t)
+	w := workload{clients: 4, goroutines: 4, work: increment, settle: true}
+
+	s, err := l.measure(t.Context(), w, contender{connect: connectMutex}, short)
+	require.NoError(t, err)
+	assert.Positive(t, s[rate])
+
+	_, err = l.measure(t.Context(), w, made(func() section { return unguarded }), short)
+	require.ErrorIs(t, err, errInexact)
+}
+
+func TestUnfinishedWaitCounts(t *testing.T) {
+	var goroutines atomic.Int32
+	starving := made(func() section {
+		if goroutines.Add(1) == 1 {
+			return unguarded
+		}
+		served := false
+		return func(ctx context.Context, inside func() error) error {
+			if !served {
+				served = true
+				return inside()
+			}
+			<-ctx.Done()
+			return ctx.Err()
+		}
+	})
+	w := workload{clients: 1, goroutines: 2, pause: time.Millisecond, settle: true}
+	s, err := testLab(t).measure(t.Context(), w, starving, 2*short)
+	require.NoError(t, err)
+	assert.Greater(t, s[longest], short.Seconds())
+	assert.InDelta(t, 0.5, s[jain], 1e-9)
+}
+
+func TestProxyAddsItsDelay(t *testing.T) {
+	l := testLab(t)
+	addr, err := l.proxyTo(t.Context(), l.redisAddr)
+	require.NoError(t, err)
+	rdb, err := l.dial(addr)
+	require.NoError(t, err)
+	for range 20 {
+		sent := time.Now()
+		require.NoError(t, rdb.Do(t.Context(), rdb.B().Ping().Build()).Error())
+		require.GreaterOrEqual(t, time.Since(sent), addedDelay)
+	}
+}
+
+func TestSummarize(t *testing.T) {
+	before, err := parseUsage("used_cpu_sys:1.0\r\nused_cpu_user:1.0\r\ntotal_commands_processed:9\r\ntotal_reads_processed:4\r\n")
+	require.NoError(t, err)
+	after, err := parseUsage("# CPU\r\nused_cpu_sys:1.5\r\nused_cpu_user:2.5\r\nused_cpu_sys_children:7\r\n" +
+		"total_commands_processed:34\r\ntotal_reads_processed:17\r\ncmdstat_eval:calls=1,usec=5\r\ncmdstat_evalsha:calls=7,usec=9\r\n")
+	require.NoError(t, err)
+	s := summarize(tally{
+		Elapsed: 2 * time.Second, CPU: time.Second, mallocs: 40, Holds: []int64{1, 3},
+		Waits: []time.Duration{4 * time.Second, time.Second, 3 * time.Second, 2 * time.Second},
+	}, after.since(before))
+	assert.Equal(t, sample{
+		rate: 2, perHold: 0.5, p50: 2, p99: 4, longest: 4, jain: 0.8,
+		scripts: 2, commands: 6, reads: 3, redisCPU: 0.5, clientCPU: 0.25, allocations: 10,
+	}, s)
+}
+
+func TestTargetsTakeTheBestPeerOnEachFigure(t *testing.T) {
+	r := results{"hot": {
+		limit:       {samples: []sample{{rate: 1000}}},
+		ours:        {samples: []sample{{rate: 1, p99: 1, jain: 1}, {rate: 900, p99: 1, jain: 1}, {rate: 950, p99: 1, jain: 1}}},
+		"redsync":   {samples: []sample{{rate: 450, p99: 100}}},
+		"redislock": {samples: []sample{{rate: 100, p99: 10}}},
+		"redisson":  {samples: []sample{{rate: 9000}}, err: errInexact},
+		"setnx":     {samples: []sample{{rate: 9000}}},
+	}}
+	values, met := map[string]float64{}, map[string]bool{}
+	for _, c := range r.targets() {
+		values[c.what], met[c.what] = c.value, c.met()
+	}
+	assert.Equal(t, map[string]float64{"holds/s / limit": 0.9, "holds/s / best peer": 2, "p99 wait / best peer": 0.1, "Jain": 1}, values)
+	assert.Equal(t, map[string]bool{"holds/s / limit": true, "holds/s / best peer": false, "p99 wait / best peer": true, "Jain": true}, met)
+	require.ErrorIs(t, r.failures(), errInexact)
+}
+
+func TestWriteReplacesOnlyWhatIsBetweenTheMarkers(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "page.md")
+	require.NoError(t, os.WriteFile(path, []byte("no markers"), 0o600))
+	args := []string{"-w", "hot", "-c", "rcoord,limit", "-runs", "1", "-length", short.String(), "-write", path}
+	_, err := parseFlags(args)
+	require.ErrorContains(t, err, beginMarker)
+
+	require.NoError(t, os.WriteFile(path, []byte("top\n"+beginMarker+"stale"+endMarker+"\nbottom"), 0o600))
+	opt, err := parseFlags(args)
+	require.NoError(t, err)
+	require.NoError(t, run(t.Context(), opt, new(strings.Builder)))
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)^top\n`+beginMarker+`.*holds/s / limit.*`+endMarker+`\nbottom$`, string(page))
+	assert.NotContains(t, string(page), "stale")
+}

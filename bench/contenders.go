@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/bench/internal/servers"
+	"github.com/rcoord/rcoord/rlock"
+)
+
+const (
+	limit    = "limit"
+	ours     = "rcoord"
+	oursFair = "rcoord-fair"
+
+	// For the contenders that need to be told them.
+	lease      = 30 * time.Second
+	retryEvery = 10 * time.Millisecond
+)
+
+// A section waits for a hold, runs inside and releases. Only one goroutine uses it.
+type section func(ctx context.Context, inside func() error) error
+
+// A client is what one process would have. It makes a section on a name for each of its goroutines.
+type client func(name string) (section, error)
+
+type contender struct {
+	name   string
+	family family
+	server func(context.Context) (*servers.Server, error) // nil for Redis
+	// Either connect makes one of a run's clients, or java names Redisson's kind of lock.
+	connect func(context.Context, *trial) (client, error)
+	java    redissonLock
+	jit     bool // a JVM is involved, and has to be warmed up
+}
+
+var contenders = []contender{
+	{name: limit, connect: connectMutex},
+	{name: ours, connect: connectRlock(rlock.New)},
+	{name: oursFair, connect: connectRlock(rlock.NewFair)},
+	{name: "rueidislock", connect: connectRueidislock},
+	{name: "redsync", connect: connectRedsync},
+	{name: "redislock", connect: connectRedislock},
+	{name: "redisson", java: rLock, jit: true},
+	{name: "redisson-fair", java: rFairLock, jit: true},
+	{name: "setnx", connect: connectSetNX},
+	{name: "zookeeper", server: servers.ZooKeeper, connect: connectZooKeeper, jit: true},
+	{name: "etcd", server: servers.Etcd, connect: connectEtcd},
+	{name: "postgres", server: servers.Postgres, connect: connectPostgres},
+	{name: "rwatch", family: transactions, connect: connectRwatch},
+	{name: "watch-loop", family: transactions, connect: connectWatchLoop},
+	{name: "rsemaphore", family: semaphores, connect: connectSemaphore},
+}
+
+func contenderNames() []string {
+	names := make([]string, len(contenders))
+	for i, c := range contenders {
+		names[i] = c.name
+	}
+	return names
+}
+
+// A trial is one run of one contender in one workload.
+type trial struct {
+	workload
+	addr      string // of the contender's server
+	redisAddr string // where the counter is
+	lockName  string
+	counter   string
+	mutexes   mutexes
+	closers
+}
+
+// closers is a stack of things to close.
+type closers []func()
+
+func (c *closers) onClose(f func()) { *c = append(*c, f) }
+
+func (c *closers) close() {
+	for i := len(*c) - 1; i >= 0; i-- {
+		(*c)[i]()
+	}
+	*c = nil
+}
+
+// dial returns a rueidis client with the default options, to be closed with the rest.
+func (c *closers) dial(addr string) (rueidis.Client, error) {
+	rdb, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}})
+	if err != nil {
+		return nil, err
+	}
+	c.onClose(rdb.Close)
+	return rdb, nil
+}

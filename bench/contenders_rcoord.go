@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"math"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rsemaphore"
+	"github.com/rcoord/rcoord/rwatch"
+)
+
+func (c *closers) dialRcoord(addr string, opts ...rcoord.Option) (*rcoord.Client, error) {
+	rdb, err := c.dial(addr)
+	if err != nil {
+		return nil, err
+	}
+	coord, err := rcoord.New(rdb, opts...)
+	if err != nil {
+		return nil, err
+	}
+	c.onClose(func() { _ = coord.Close() })
+	return coord, nil
+}
+
+func connectRlock(newMutex func(*rcoord.Client, string, ...rlock.Option) *rlock.Mutex) func(context.Context, *trial) (client, error) {
+	return func(_ context.Context, t *trial) (client, error) {
+		c, err := t.dialRcoord(t.addr)
+		return func(name string) (section, error) {
+			m := newMutex(c, name)
+			return func(ctx context.Context, inside func() error) error {
+				return m.Do(ctx, func(context.Context) error { return inside() })
+			}, nil
+		}, err
+	}
+}
+
+func connectSemaphore(ctx context.Context, t *trial) (client, error) {
+	c, err := t.dialRcoord(t.addr)
+	if err != nil {
+		return nil, err
+	}
+	sem := rsemaphore.New(c, t.lockName, int64(t.holders)+1)
+	err = inParallel(ctx, t.holders, func(int) error {
+		_, _, err := sem.TryAcquire(context.WithoutCancel(ctx), 1) // kept until the client closes
+		return err
+	})
+	return func(string) (section, error) {
+		return func(ctx context.Context, inside func() error) error {
+			return sem.Do(ctx, 1, func(context.Context) error { return inside() })
+		}, nil
+	}, err
+}
+
+func connectRwatch(_ context.Context, t *trial) (client, error) {
+	c, err := t.dialRcoord(t.addr)
+	keys := []string{t.counter}
+	add := func(ctx context.Context, tx *rwatch.Tx) error {
+		next, err := successor(tx.Read(ctx, tx.B().Get().Key(t.counter).Build()))
+		if err == nil {
+			tx.Queue(tx.B().Set().Key(t.counter).Value(next).Build())
+		}
+		return err
+	}
+	return transactor(func(ctx context.Context) error {
+		_, err := rwatch.Do(ctx, c, keys, add, rwatch.WithMaxAttempts(math.MaxInt32))
+		return err
+	}), err
+}
+
+// transactor makes a client of a function that commits one increment.
+func transactor(commit func(context.Context) error) client {
+	return func(string) (section, error) {
+		return func(ctx context.Context, after func() error) error {
+			// Never cancelled, or it would be unknown whether the last one counts.
+			if err := commit(context.WithoutCancel(ctx)); err != nil {
+				return err
+			}
+			return after()
+		}, nil
+	}
+}

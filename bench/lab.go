@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/localredis"
+)
+
+// A lab has the servers and helper processes. All but Redis are started when first needed.
+type lab struct {
+	opt       options
+	redisAddr string
+	admin     rueidis.Client
+	ping      time.Duration
+	servers   map[string]string // addresses, by contender
+	proxies   map[string]string // addresses, by target
+	prepared  map[string]error  // by contender
+	java      *child
+	trials    int
+	notes     []string
+	profiles  profiles
+	closers
+}
+
+func newLab(opt options) (_ *lab, err error) {
+	redis, err := localredis.Start(localredis.Config{Binary: opt.redis})
+	if err != nil {
+		return nil, err
+	}
+	l := &lab{
+		opt: opt, redisAddr: redis.Addr(), profiles: profiles{cpu: opt.cpuProfile, heap: opt.memProfile},
+		servers: map[string]string{}, proxies: map[string]string{}, prepared: map[string]error{},
+	}
+	l.onClose(redis.Close)
+	defer func() {
+		if err != nil {
+			l.close()
+		}
+	}()
+	if l.admin, err = l.dial(l.redisAddr); err != nil {
+		return nil, err
+	}
+	if l.ping, _, err = roundTrip(context.Background(), l.redisAddr); err != nil {
+		return nil, err
+	}
+	hello, err := l.admin.Do(context.Background(), l.admin.B().Hello().Build()).AsMap()
+	if err != nil {
+		return nil, err
+	}
+	text := func(key string) string {
+		value := hello[key]
+		s, _ := value.ToString()
+		return s
+	}
+	l.notes = append(l.notes, fmt.Sprintf("Server: %s %s on loopback, without persistence; a PING takes %s.",
+		text("server"), text("version"), formatTime(l.ping.Seconds())))
+	return l, nil
+}
+
+// conditions says what the figures were measured on, and how.
+func (l *lab) conditions(took time.Duration) []string {
+	model := runtime.GOARCH
+	cpuinfo, _ := os.ReadFile("/proc/cpuinfo")
+	if match := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(cpuinfo); match != nil {
+		model = string(match[1])
+	}
+	libraries := []string{
+		"github.com/redis/rueidis", "github.com/redis/go-redis/v9", "github.com/go-redsync/redsync/v4", "github.com/bsm/redislock",
+		"github.com/go-zookeeper/zk", "go.etcd.io/etcd/client/v3", "github.com/jackc/pgx/v5",
+	}
+	versions := []string{runtime.Version()}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, dep := range info.Deps {
+			if slices.Contains(libraries, dep.Path) {
+				versions = append(versions, strings.TrimPrefix(dep.Path, "github.com/")+" "+dep.Version)
+			}
+		}
+	}
+	return append([]string{
+		fmt.Sprintf("Command: `%s`, which took %v.", strings.Join(append([]string{"go run ."}, os.Args[1:]...), " "), took.Round(time.Second)),
+		fmt.Sprintf("Figures are medians of %d runs of %v, each after %v of warm-up; ± is half their range.", l.opt.runs, l.opt.length, l.opt.warmUp()),
+		fmt.Sprintf("Machine: %s, %s, %d cores for clients and servers together.", runtime.GOOS, model, runtime.NumCPU()),
+		"Go: " + strings.Join(versions, ", ") + ".",
+	}, l.notes...)
+}
+
+func (l *lab) flush(ctx context.Context) error {
+	return l.admin.Do(ctx, l.admin.B().Flushall().Build()).Error()
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/rcoord/rcoord/bench/internal/delay"
+	"github.com/rcoord/rcoord/bench/internal/stats"
+)
+
+const (
+	// proxyVariable makes this program a proxy to the address in it. The proxy is a process of its
+	// own, so that its CPU time is not the clients', and their goroutines do not hold it up.
+	proxyVariable = "RCOORD_BENCH_PROXY"
+	addedDelay    = time.Millisecond
+)
+
+// serveProxy answers the questions "addr" and "cpu", and exits at the end of its input.
+func serveProxy(target string) error {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	go func() {
+		for in := bufio.NewScanner(os.Stdin); in.Scan(); {
+			if in.Text() == "addr" {
+				fmt.Println(ln.Addr())
+			} else {
+				fmt.Println(processCPU())
+			}
+		}
+		os.Exit(0)
+	}()
+	return delay.Serve(ln, target, addedDelay)
+}
+
+// proxyTo returns the address of the proxy to target.
+func (l *lab) proxyTo(ctx context.Context, target string) (string, error) {
+	if addr, ok := l.proxies[target]; ok {
+		return addr, nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	proxy, err := startChild(ctx, []string{proxyVariable + "=" + target, "GOMAXPROCS=1"}, self)
+	if err != nil {
+		return "", err
+	}
+	l.onClose(proxy.close)
+	addr, err := proxy.ask("addr")
+	if err != nil {
+		return "", err
+	}
+	if target == l.redisAddr {
+		if err := l.noteProxy(ctx, proxy, addr); err != nil {
+			return "", err
+		}
+	}
+	l.proxies[target] = addr
+	return addr, nil
+}
+
+// noteProxy measures what the proxy to Redis really adds.
+func (l *lab) noteProxy(ctx context.Context, proxy *child, addr string) error {
+	cpu := func() (time.Duration, error) {
+		answer, err := proxy.ask("cpu")
+		if err != nil {
+			return 0, err
+		}
+		return time.ParseDuration(answer)
+	}
+	before, err := cpu()
+	if err != nil {
+		return err
+	}
+	p50, p99, err := roundTrip(ctx, addr)
+	if err != nil {
+		return err
+	}
+	after, err := cpu()
+	note := fmt.Sprintf("A PING through the proxy takes %s (p99 %s), and %s of the proxy's CPU.",
+		formatTime(p50.Seconds()), formatTime(p99.Seconds()), formatTime((after-before).Seconds()/pings))
+	log.Print(note)
+	l.notes = append(l.notes, note)
+	return err
+}
+
+const pings = 300
+
+func roundTrip(ctx context.Context, addr string) (p50, p99 time.Duration, err error) {
+	var open closers
+	defer open.close()
+	rdb, err := open.dial(addr)
+	if err != nil {
+		return 0, 0, err
+	}
+	times := make([]time.Duration, pings)
+	for i := range times {
+		sent := time.Now()
+		if err := rdb.Do(context.WithoutCancel(ctx), rdb.B().Ping().Build()).Error(); err != nil {
+			return 0, 0, err
+		}
+		times[i] = time.Since(sent)
+	}
+	slices.Sort(times)
+	return stats.Percentile(times, 50), stats.Percentile(times, 99), nil
+}
