@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
+	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
+	"github.com/rcoord/rcoord/internal/core"
+)
+
+// completionPatience is how long a press of Tab may wait for the server.
+const completionPatience = 2 * time.Second
+
+func misuse(format string, args ...any) error {
+	return exit{statusUsage, fmt.Errorf(format, args...)}
+}
+
+// between accepts from least to most arguments.
+func between(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return misuse("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// nameAndCommand insists on the dashes, so that a command's flags are never taken for ours, and
+// an empty, unquoted $NAME does not make the command the name.
+func nameAndCommand(cmd *cobra.Command, args []string) error {
+	if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+		return misuse("usage: %s", cmd.UseLine())
+	}
+	return nil
+}
+
+// requireVerb makes a missing or misspelt subcommand an error. Cobra would print help and
+// succeed, which to a script looks as if "latch wiat" had waited.
+func requireVerb(cmd *cobra.Command) {
+	cmd.RunE = func(*cobra.Command, []string) error {
+		var verbs []string
+		for _, verb := range cmd.Commands() {
+			verbs = append(verbs, verb.Name())
+		}
+		return misuse("usage: %s %s", cmd.CommandPath(), strings.Join(verbs, "|"))
+	}
+}
+
+// atLeast refuses a duration flag that was given with less than least.
+func atLeast(cmd *cobra.Command, flag string, least time.Duration) error {
+	if d, _ := cmd.Flags().GetDuration(flag); cmd.Flags().Changed(flag) && d < least {
+		return misuse("--%s is %s; it must be at least %s", flag, d, least)
+	}
+	return nil
+}
+
+// completeName offers the names in use for the first argument.
+func (a *app) completeName(cmd *cobra.Command, args []string, start string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		if cmd.Flags().Lookup("kill-after") != nil { // What follows is a command line.
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	defer cancel()
+	var entries []survey.Entry
+	if client, err := a.server.connect(ctx); err == nil {
+		pattern, _ := survey.ParsePattern(survey.Quote(start) + "*")
+		entries, _ = survey.List(ctx, (*core.Core)(client), pattern)
+	}
+	var names []cobra.Completion
+	for _, e := range entries {
+		if screen.Escape(e.Name) == e.Name {
+			names = append(names, cobra.CompletionWithDesc(e.Name, e.Kind))
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// optional returns the argument at i, or otherwise if there is none.
+func optional(args []string, i int, otherwise string) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return otherwise
+}

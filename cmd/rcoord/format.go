@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
+	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
+)
+
+// holder names who holds an entry, or is empty.
+func holder(e survey.Entry) string {
+	who := cmp.Or(e.Label, e.Holder)
+	if e.Foreign {
+		who += " (not rcoord)"
+	}
+	if e.Holders > 1 {
+		who += fmt.Sprintf(" and %d more", e.Holders-1)
+	}
+	return who
+}
+
+// state is what an entry's kind counts, or is empty.
+func state(e survey.Entry) string {
+	switch {
+	case e.Kind == survey.Semaphore:
+		return fmt.Sprintf("%d of %d taken", e.Value, e.Limit)
+	case e.Kind == survey.Shared:
+		return fmt.Sprintf("%d reading", e.Holders)
+	case e.Kind == survey.Counter:
+		return fmt.Sprintf("%d available", e.Value)
+	case e.Aborted:
+		return "aborted"
+	case e.Kind == survey.Latch:
+		return fmt.Sprintf("%d to go", e.Value)
+	}
+	return ""
+}
+
+func timeLeft(e survey.Entry) string {
+	left := time.Duration(e.TTL) * time.Millisecond
+	switch {
+	case e.TTL < 0:
+		return "no expiry"
+	case e.TTL == 0:
+		return ""
+	case left < time.Second:
+		return left.String()
+	}
+	return left.Round(time.Second).String()
+}
+
+// columns returns rows as aligned lines, with every cell escaped.
+func columns(rows [][]string) []string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = screen.Escape(cell)
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // A Builder does not fail.
+	return strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
+}
+
+func table(entries []survey.Entry) []string {
+	rows := [][]string{{"NAME", "KIND", "STATE", "LEFT", "WAITERS", "HOLDER"}}
+	for _, e := range entries {
+		rows = append(rows, []string{
+			e.Name, e.Kind, cmp.Or(state(e), "-"), cmp.Or(timeLeft(e), "-"), strconv.Itoa(e.Waiters), cmp.Or(holder(e), "-"),
+		})
+	}
+	return columns(rows)
+}
+
+func details(e survey.Entry) []string {
+	var rows [][]string
+	add := func(field, value string) {
+		if value != "" {
+			rows = append(rows, []string{field, value})
+		}
+	}
+	add("name", e.Name)
+	add("kind", e.Kind)
+	add("state", state(e))
+	add("reason", e.Reason)
+	add("holder", holder(e))
+	if e.Label != "" {
+		add("id", e.Holder)
+	}
+	add("left", timeLeft(e))
+	add("waiters", strconv.Itoa(e.Waiters))
+	return columns(rows)
+}
+
+func printLines(lines []string) error {
+	_, err := fmt.Println(strings.Join(lines, "\n"))
+	return err
+}

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
+	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
+	"github.com/rcoord/rcoord/internal/core"
+)
+
+func (a *app) inspect() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:               "inspect NAME",
+		Short:             "Show what is at a name: its kind, holder, time left and waiters",
+		Args:              between(1, 1),
+		ValidArgsFunction: a.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			client, err := a.server.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			entry, err := survey.Describe(cmd.Context(), (*core.Core)(client), args[0])
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return screen.JSON(os.Stdout, entry)
+			}
+			return printLines(details(entry))
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON object")
+	return cmd
+}

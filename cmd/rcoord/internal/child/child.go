@@ -1,0 +1,76 @@
+// Package child runs a command so that neither it nor what it starts goes on without the lock.
+//
+// On Unix the command gets a process group of its own, which can be ended without ending rcoord
+// or the script that called it. That costs two things, which this package makes up for: the
+// terminal's keys and job control no longer reach both, and nothing ends the group when rcoord is
+// killed. On Windows a job object does all of it.
+package child
+
+import (
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// Hold is what the command runs under.
+type Hold interface {
+	Done() <-chan struct{}
+	Err() error
+}
+
+// Command is a program with its arguments and environment. It inherits the standard streams.
+type Command struct {
+	Argv []string
+	Env  []string
+	// KillAfter is the time between asking the command to end and making it.
+	KillAfter time.Duration
+}
+
+// Outcome is how a command ended.
+type Outcome struct {
+	// Status is the exit status, or 128 plus the number of the signal that ended it.
+	Status int
+	// Interrupted means that a Ctrl-C reached the command instead of rcoord's caller, and ended it.
+	Interrupted bool
+}
+
+// StartError means that the command itself could not be started.
+type StartError struct{ error }
+
+func (e StartError) Unwrap() error { return e.error }
+
+// Signals are those caught on a command's behalf.
+type Signals chan os.Signal
+
+// Listen starts catching signals for Run, and never stops: one that comes after the command has
+// ended must not keep the lock from being released.
+func Listen() Signals {
+	signals := make(Signals, 64)
+	signal.Notify(signals, append(Ending(), others...)...)
+	return signals
+}
+
+// Ending returns the signals that ask a process to end. Under nohup, SIGHUP is not one.
+func Ending() []os.Signal {
+	ending := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT}
+	if !signal.Ignored(syscall.SIGHUP) {
+		ending = append(ending, syscall.SIGHUP)
+	}
+	return ending
+}
+
+// Check returns a StartError if there is no such program, so that nobody queues to find that out.
+func (c Command) Check() error {
+	if _, err := exec.LookPath(c.Argv[0]); err != nil {
+		return StartError{err}
+	}
+	return nil
+}
+
+func (c Command) build() *exec.Cmd {
+	cmd := exec.Command(c.Argv[0], c.Argv[1:]...) //nolint:gosec,noctx // The user's command, which Run ends with its whole group.
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Env, os.Stdin, os.Stdout, os.Stderr
+	return cmd
+}

@@ -1,0 +1,166 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/script"
+)
+
+// maxLag is how many seconds a replica may have been silent. It reports once a second.
+const maxLag = 10
+
+// node is what one server says about itself.
+type node struct {
+	addr string
+	info map[string]string
+	err  error
+}
+
+func (n node) down() bool {
+	_, refused := rueidis.IsRedisErr(n.err)
+	return n.err != nil && !refused
+}
+
+// readNodes asks every known node for its INFO. It fails if none answers.
+func readNodes(ctx context.Context, rdb rueidis.Client) ([]node, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	handles := rdb.Nodes()
+	nodes := make([]node, len(handles))
+	var reading sync.WaitGroup
+	for i, addr := range slices.Sorted(maps.Keys(handles)) {
+		reading.Go(func() {
+			// Built as a write, which rueidis does not retry.
+			text, err := handles[addr].Do(ctx, rdb.B().Arbitrary("INFO").Build()).ToString()
+			nodes[i] = node{addr: addr, info: pairs(text, "\r\n", ":"), err: err}
+		})
+	}
+	reading.Wait()
+	if len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n node) bool { return !n.down() }) {
+		return nil, script.Explain(nodes[0].err)
+	}
+	return nodes, nil
+}
+
+func pairs(text, between, within string) map[string]string {
+	all := map[string]string{}
+	for pair := range strings.SplitSeq(text, between) {
+		if key, value, ok := strings.Cut(pair, within); ok {
+			all[key] = value
+		}
+	}
+	return all
+}
+
+// eachNode returns the worst that judge finds on the nodes that answered, naming those it is true of.
+func (e *exam) eachNode(judge func(node) Finding) Finding {
+	severity := map[Verdict]int{OK: 1, Warn: 2, Fail: 3}
+	var worst Finding
+	var where []string
+	for _, n := range e.nodes {
+		if n.down() {
+			continue
+		}
+		var found Finding
+		if n.err == nil {
+			found = judge(n)
+		} else {
+			found = Finding{Verdict: Warn, Detail: "not checked: " + n.err.Error(), Fix: "run doctor as a user who has +info"}
+		}
+		if severity[found.Verdict] > severity[worst.Verdict] {
+			worst, where = found, nil
+		}
+		if found == worst {
+			where = append(where, n.addr)
+		}
+	}
+	if worst.Verdict != OK && len(e.nodes) > 1 {
+		worst.Detail += " (" + strings.Join(where, ", ") + ")"
+	}
+	return worst
+}
+
+func (e *exam) server(context.Context) Finding {
+	found := e.eachNode(func(n node) Finding {
+		product, version := "Redis", n.info["redis_version"]
+		if valkey := n.info["valkey_version"]; valkey != "" {
+			product, version = "Valkey", valkey
+		}
+		var major, minor int
+		if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && slices.Compare([]int{major, minor}, []int{6, 2}) < 0 {
+			return Finding{Verdict: Fail, Detail: product + " " + version + " is too old", Fix: "upgrade to Redis 6.2 or later, or to Valkey"}
+		}
+		return fine("%s %s, %s", product, version, e.rdb.Mode())
+	})
+	if i := slices.IndexFunc(e.nodes, node.down); i >= 0 && found.Verdict != Fail {
+		return Finding{
+			Verdict: Warn, Detail: fmt.Sprintf("%s does not answer, and was not checked: %v", e.nodes[i].addr, e.nodes[i].err),
+			Fix: "start that node, or remove it with CLUSTER FORGET",
+		}
+	}
+	return found
+}
+
+func (e *exam) eviction(context.Context) Finding {
+	return e.eachNode(func(n node) Finding {
+		policy := n.info["maxmemory_policy"]
+		found := Finding{Verdict: Fail, Fix: "CONFIG SET maxmemory-policy noeviction, and the same in redis.conf; or give locks a server of their own"}
+		switch {
+		case policy == "noeviction":
+			return fine("maxmemory-policy is noeviction")
+		case policy == "":
+			found.Verdict, found.Detail = Warn, "not checked: INFO does not give maxmemory_policy"
+		case n.info["maxmemory"] == "0":
+			found.Detail = "maxmemory-policy is " + policy + ": once maxmemory is set, the server may evict a held lock"
+		default:
+			found.Detail = "maxmemory-policy is " + policy + ": when memory is short, the server may evict a held lock"
+		}
+		return found
+	})
+}
+
+func (e *exam) replicas(context.Context) Finding {
+	mode := e.rdb.Mode()
+	return e.eachNode(func(n node) Finding {
+		if n.info["role"] == "slave" {
+			if mode == rueidis.ClientModeCluster {
+				return Finding{} // Its primary reports on it.
+			}
+			return Finding{
+				Verdict: Fail, Detail: "this server is a replica of " + n.info["master_host"] + ":" + n.info["master_port"],
+				Fix: "connect to the primary, or through Sentinel with ?master_set=",
+			}
+		}
+		count, _ := strconv.Atoi(n.info["connected_slaves"])
+		for i := range count {
+			replica := pairs(n.info["slave"+strconv.Itoa(i)], ",", "=")
+			if lag, _ := strconv.Atoi(replica["lag"]); replica["state"] != "online" || lag > maxLag {
+				return Finding{
+					Verdict: Warn,
+					Detail: fmt.Sprintf("replica %s:%s is in state %s and was last heard %d s ago: a failover to it would lose locks",
+						replica["ip"], replica["port"], cmp.Or(replica["state"], "unknown"), lag),
+					Fix: "let it catch up, or look at its log and its link to the primary",
+				}
+			}
+		}
+		switch {
+		case count > 0:
+			return fine("in step; a failover can still lose the newest locks, so use fences where that matters")
+		case mode == rueidis.ClientModeStandalone:
+			return fine("none, so there is no failover")
+		}
+		return Finding{
+			Verdict: Warn, Detail: "a primary has no replica to fail over to",
+			Fix: "attach one, with REPLICAOF or CLUSTER REPLICATE",
+		}
+	})
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/internal/core"
+	"github.com/rcoord/rcoord/internal/script"
+	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/rcountdown"
+)
+
+func (a *app) latch() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "latch",
+		Short: "Wait until a number of jobs are done",
+		Example: `  rcoord latch set import 3 --ttl 1h
+  rcoord latch done import "$HOSTNAME"    # on each of three machines
+  rcoord latch wait import && ./publish.sh`,
+	}
+	cmd.AddCommand(a.latchSet(), a.latchDone(), a.latchWait(), a.latchAbort())
+	for _, verb := range cmd.Commands() {
+		verb.ValidArgsFunction = a.completeName
+	}
+	return cmd
+}
+
+func (a *app) openLatch(ctx context.Context, name string, options ...rcountdown.Option) (*rcountdown.Latch, error) {
+	client, err := a.server.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return rcountdown.New(client, name, options...), nil
+}
+
+func (a *app) latchSet() *cobra.Command {
+	var ttl time.Duration
+	cmd := &cobra.Command{
+		Use:   "set NAME COUNT",
+		Short: "Start a latch at COUNT; exit with 1 if it is counting already",
+		Args:  between(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			count, err := strconv.ParseInt(args[1], 10, 64)
+			if err != nil || count < 1 {
+				return misuse("COUNT is %q; it must be a whole number, at least 1", args[1])
+			}
+			if err := atLeast(cmd, "ttl", minLease); err != nil {
+				return err
+			}
+			var options []rcountdown.Option
+			if ttl > 0 {
+				options = append(options, rcountdown.WithTTL(ttl))
+			}
+			latch, err := a.openLatch(cmd.Context(), args[0], options...)
+			if err != nil {
+				return err
+			}
+			set, err := latch.TrySetCount(cmd.Context(), count)
+			if err == nil && !set {
+				return exit{statusNo, fmt.Errorf("latch %q is counting already", args[0])}
+			}
+			return err
+		},
+	}
+	cmd.Flags().DurationVar(&ttl, "ttl", 0, "fail the waiters unless it reaches zero in this time (default: no limit)")
+	return cmd
+}
+
+func (a *app) latchDone() *cobra.Command {
+	return &cobra.Command{
+		Use:   "done NAME [PARTICIPANT]",
+		Short: "Count a latch down by one; each PARTICIPANT counts only once",
+		Args:  between(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			latch, err := a.openLatch(cmd.Context(), args[0])
+			switch {
+			case err != nil:
+				return err
+			case len(args) == 2:
+				return latch.Done(cmd.Context(), args[1])
+			}
+			return latch.CountDown(cmd.Context())
+		},
+	}
+}
+
+func (a *app) latchAbort() *cobra.Command {
+	return &cobra.Command{
+		Use:   "abort NAME [REASON]",
+		Short: "Fail a latch's waiters",
+		Args:  between(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			latch, err := a.openLatch(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return latch.Abort(cmd.Context(), optional(args, 1, "no reason given"))
+		},
+	}
+}
+
+func (a *app) latchWait() *cobra.Command {
+	var w waiting
+	cmd := &cobra.Command{
+		Use:   "wait NAME",
+		Short: "Wait until a latch is at zero, as one that is not set is",
+		Args:  between(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := w.check(cmd); err != nil {
+				return err
+			}
+			ctx := cmd.Context()
+			client, err := a.server.connect(ctx)
+			if err != nil {
+				return err
+			}
+			stop := showWait(ctx, (*core.Core)(client), args[0])
+			err = awaitLatch(ctx, client, args[0], w)
+			stop()
+			if errors.Is(err, rcoord.ErrNotAcquired) && ctx.Err() == nil {
+				return w.gaveUp(ctx, (*core.Core)(client), args[0])
+			}
+			return err
+		},
+	}
+	w.addFlags(cmd)
+	return cmd
+}
+
+// awaitLatch returns ErrNotAcquired if the latch is still counting when w's limit has passed.
+func awaitLatch(ctx context.Context, client *rcoord.Client, name string, w waiting) error {
+	latch := rcountdown.New(client, name)
+	if !w.limited {
+		return latch.Wait(ctx)
+	}
+	limit, cancel := context.WithTimeout(ctx, w.limit)
+	defer cancel()
+	if err := latch.Wait(limit); err == nil || limit.Err() == nil {
+		return err
+	}
+	// However short the limit, Redis has the last word.
+	last, cancel := context.WithTimeout(ctx, script.Patience)
+	defer cancel()
+	object, err := (*core.Core)(client).Open(store.Latch, name)
+	if err != nil {
+		return err
+	}
+	round, err := object.ReadLatch(last, 0)
+	switch {
+	case err != nil:
+		return err
+	case round.Number != 0 && round.Outcome == "":
+		return rcoord.ErrNotAcquired
+	}
+	return latch.Wait(last)
+}

@@ -1,0 +1,88 @@
+// Rcoord runs commands under distributed locks and semaphores, and shows who holds what.
+//
+//	rcoord lock nightly-report -- ./report.sh
+//	rcoord top
+//
+// The server comes from --redis or REDIS_URL. See "rcoord help" and docs/cli.md.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rcoord/rcoord/cmd/rcoord/internal/child"
+)
+
+// app is one run of the command.
+type app struct {
+	server server
+	// stopListening returns once any signal so far has ended the ctx, and no later one will.
+	stopListening func()
+}
+
+func main() {
+	child.Guard()
+	a := &app{}
+	ctx := a.listen()
+	err := a.root().ExecuteContext(ctx)
+	a.server.close()
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	a.exit(err)
+}
+
+// listen returns a ctx that a signal ends.
+func (a *app) listen() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, child.Ending()...)
+	var listening sync.WaitGroup
+	listening.Go(func() {
+		if sig, ok := (<-signals).(syscall.Signal); ok {
+			cancel(signalled(sig))
+		}
+	})
+	a.stopListening = func() {
+		signal.Stop(signals)
+		close(signals)
+		listening.Wait()
+	}
+	return ctx
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "rcoord",
+		Short: "Locks, semaphores and latches on Redis, from the shell",
+		Long: `Locks, semaphores and latches on Redis, from the shell.
+
+` + statusHelp,
+		Example: `  export REDIS_URL=redis://127.0.0.1:6379
+  rcoord lock nightly-report -- ./report.sh
+  rcoord top`,
+		DisableSuggestions: true, // They take several lines.
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+	}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		root.Version = build.Main.Version
+	}
+	root.Flags().Bool("version", false, "print the version")
+	a.server.addFlags(root.PersistentFlags())
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	root.AddCommand(a.lock(), a.semaphore(), a.latch(), a.inspect(), a.list(), a.top(), a.unlock(), a.doctor())
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.HasSubCommands() {
+			requireVerb(cmd)
+		}
+	}
+	return root
+}

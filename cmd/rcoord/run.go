@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/cmd/rcoord/internal/child"
+	"github.com/rcoord/rcoord/internal/core"
+)
+
+const (
+	fenceVariable = "RCOORD_FENCE"
+	minLease      = 100 * time.Millisecond
+)
+
+// job is what lock and semaphore share: running a command under a hold.
+type job struct {
+	waiting
+	ttl, killAfter time.Duration
+}
+
+// grant is a hold of either kind.
+type grant struct {
+	child.Hold
+	release func(context.Context) error
+	fence   int64 // 0 if it has none
+}
+
+func (j *job) addFlags(cmd *cobra.Command) {
+	j.waiting.addFlags(cmd)
+	cmd.Flags().DurationVar(&j.ttl, "ttl", 30*time.Second, "the lease, renewed while COMMAND runs: how long a dead holder blocks others")
+	cmd.Flags().DurationVar(&j.killAfter, "kill-after", 5*time.Second, "the time from SIGTERM to SIGKILL when the hold is lost")
+}
+
+// run runs args[1:] under the hold on args[0] that acquire takes.
+func (a *app) run(cmd *cobra.Command, args []string, j *job, acquire func(context.Context, *rcoord.Client) (grant, error)) error {
+	if err := cmp.Or(j.check(cmd), atLeast(cmd, "ttl", minLease), atLeast(cmd, "kill-after", 0)); err != nil {
+		return err
+	}
+	ctx, name := cmd.Context(), args[0]
+	command := child.Command{Argv: args[1:], KillAfter: j.killAfter}
+	if err := command.Check(); err != nil {
+		return err
+	}
+	client, err := a.server.connect(ctx, j.options()...)
+	if err != nil {
+		return err
+	}
+	stop := showWait(ctx, (*core.Core)(client), name)
+	g, err := acquire(ctx, client)
+	stop()
+	if errors.Is(err, rcoord.ErrNotAcquired) && ctx.Err() == nil {
+		return j.gaveUp(ctx, (*core.Core)(client), name)
+	} else if err != nil {
+		return err
+	}
+
+	signals := child.Listen()
+	a.stopListening()
+	var outcome child.Outcome
+	if err = cmp.Or(ctx.Err(), g.Err()); err == nil {
+		command.Env = environment(g.fence)
+		outcome, err = command.Run(g, signals)
+	}
+	// Only a release can tell that the key was removed since the last renewal.
+	switch failure := cmp.Or(g.Err(), g.release(ctx)); {
+	case errors.Is(failure, rcoord.ErrLost):
+		return fmt.Errorf("%q on %s: %w", name, a.server.address, failure)
+	case err != nil:
+		return err
+	case failure != nil:
+		warn(fmt.Errorf("%s: %q was not released, and stays taken until its lease ends: %w", a.server.address, name, failure))
+	}
+	if outcome.Interrupted {
+		child.Interrupt(true)
+	}
+	return exit{status: outcome.Status}
+}
+
+// environment is ours, with the given fence in place of any that an outer rcoord set.
+func environment(fence int64) []string {
+	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, fenceVariable+"=") })
+	if fence != 0 {
+		env = append(env, fenceVariable+"="+strconv.FormatInt(fence, 10))
+	}
+	return env
+}
