@@ -1,0 +1,222 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rcoord/rcoord/internal/keys"
+)
+
+const (
+	shards = 3
+
+	// Nodes are slow to suspect each other, so that a busy machine causes no failover. The timeout
+	// also paces their gossip, so it is lowered while the harness waits for a change to spread.
+	calmNodeTimeout, quickNodeTimeout = "30000", "1000"
+)
+
+// cluster is a Redis Cluster.
+type cluster struct{ *Deployment }
+
+func (c cluster) start() error {
+	for i := range shards * (1 + c.Spec.Replicas) {
+		err := c.addNode("cluster-enabled yes", "cluster-node-timeout "+calmNodeTimeout, "cluster-replica-validity-factor 0",
+			"cluster-require-full-coverage no", "cluster-allow-replica-migration no",
+			// A replica stays out of CLUSTER SLOTS until it has received something.
+			"repl-ping-replica-period 1")
+		if err != nil {
+			return err
+		}
+		if err := c.join(i); err != nil {
+			return err
+		}
+	}
+	for i, n := range c.nodes[shards:] {
+		if err := retry(Patience, func() error { return n.Run("CLUSTER", "REPLICATE", c.nodes[i%shards].id) }); err != nil {
+			return err
+		}
+	}
+	return c.settle()
+}
+
+// join gives node i its epoch and slots, and has it meet each node before it, which is faster than gossip.
+func (c cluster) join(i int) (err error) {
+	n := c.nodes[i]
+	if n.id, err = n.Text("CLUSTER", "MYID"); err != nil {
+		return err
+	}
+	err = n.Run("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
+	if i < shards {
+		add := []string{"CLUSTER", "ADDSLOTS"}
+		for slot := i * keys.Slots / shards; slot < (i+1)*keys.Slots/shards; slot++ {
+			add = append(add, strconv.Itoa(slot))
+		}
+		err = errors.Join(err, n.Run(add...))
+	}
+	host, port := n.hostPort()
+	return errors.Join(err, runOn(c.nodes[:i], "CLUSTER", "MEET", host, port))
+}
+
+// member is a line of CLUSTER NODES.
+type member struct {
+	node    *Node
+	primary string // the id of the node that it replicates, or "-"
+	suspect bool
+	slots   string // runs such as 0-5460, separated by spaces
+}
+
+func (m member) owns(slot int) bool {
+	for run := range strings.FieldsSeq(m.slots) {
+		from, to, isRange := strings.Cut(run, "-")
+		if !isRange {
+			to = from
+		}
+		first, _ := strconv.Atoi(from)
+		last, _ := strconv.Atoi(to)
+		if first <= slot && slot <= last {
+			return true
+		}
+	}
+	return false
+}
+
+// view returns the Cluster as n sees it, in the order of c.nodes.
+func (c cluster) view(n *Node) ([]member, error) {
+	text, err := n.Text("CLUSTER", "NODES")
+	if err != nil {
+		return nil, err
+	}
+	members := make([]member, len(c.nodes))
+	for line := range strings.Lines(text) {
+		line, _, _ = strings.Cut(line, " [") // slots in migration
+		fields := strings.Fields(line)
+		if i := slices.IndexFunc(c.nodes, func(n *Node) bool { return n.id == fields[0] }); i >= 0 {
+			members[i] = member{c.nodes[i], fields[3], strings.Contains(fields[2], "fail"), strings.Join(fields[8:], " ")}
+		}
+	}
+	if slices.Contains(members, member{}) {
+		return nil, fmt.Errorf("%s does not know every node:\n%s", n.addr, text)
+	}
+	return members, nil
+}
+
+// choose returns the nodes that are wanted, as the first running node sees them.
+func (c cluster) choose(wanted func(member) bool) ([]*Node, error) {
+	i := slices.IndexFunc(c.nodes, (*Node).alive)
+	if i < 0 {
+		return nil, errors.New("harness: no node is running")
+	}
+	members, err := c.view(c.nodes[i])
+	var nodes []*Node
+	for _, m := range members {
+		if wanted(m) {
+			nodes = append(nodes, m.node)
+		}
+	}
+	return nodes, err
+}
+
+func (c cluster) primaries() ([]*Node, error) {
+	return c.choose(func(m member) bool { return m.slots != "" })
+}
+
+func (c cluster) primary(key string) (*Node, error) {
+	owners, err := c.choose(func(m member) bool { return m.owns(int(keys.Slot(key))) })
+	if len(owners) == 0 {
+		return nil, errors.Join(err, fmt.Errorf("harness: no node serves %q", key))
+	}
+	return owners[0], nil
+}
+
+func (c cluster) replicas(primary *Node) ([]*Node, error) {
+	return c.choose(func(m member) bool { return m.primary == primary.id })
+}
+
+// hurry waits until check passes for every running node, with gossip and suspicion sped up.
+func (c cluster) hurry(check func(*Node) error) error {
+	return errors.Join(
+		runOn(c.nodes, "CONFIG", "SET", "cluster-node-timeout", quickNodeTimeout),
+		awaitEach(c.nodes, check),
+		runOn(c.nodes, "CONFIG", "SET", "cluster-node-timeout", calmNodeTimeout),
+	)
+}
+
+// left returns a check that a node no longer takes old for the owner of key.
+func (c cluster) left(key string, old *Node) func(*Node) error {
+	return func(n *Node) error {
+		members, err := c.view(n)
+		if err == nil && !slices.ContainsFunc(members, func(m member) bool { return m.node != old && m.owns(int(keys.Slot(key))) }) {
+			return fmt.Errorf("%s still names %s for %q", n.addr, old.addr, key)
+		}
+		return err
+	}
+}
+
+func (c cluster) promote(key string, old *Node, crash bool) error {
+	replicas, err := c.Deployment.Replicas(key)
+	if len(replicas) == 0 {
+		return errors.Join(err, fmt.Errorf("harness: %s has no running replica", old.addr))
+	}
+	if crash {
+		old.Kill()
+	} else if err := replicas[0].Run("CLUSTER", "FAILOVER"); err != nil {
+		return err
+	}
+	return c.hurry(c.left(key, old))
+}
+
+func clusterOK(n *Node) error {
+	info, err := n.Text("CLUSTER", "INFO")
+	if err == nil && !strings.Contains(info, "cluster_state:ok") {
+		return fmt.Errorf("%s says that the Cluster is down", n.addr)
+	}
+	return err
+}
+
+func (c cluster) settle() error {
+	return c.hurry(func(n *Node) error {
+		if err := clusterOK(n); err != nil {
+			return err
+		}
+		first, err := c.view(c.nodes[0])
+		if err != nil {
+			return err
+		}
+		own, err := c.view(n)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(own, first) || slices.ContainsFunc(own, func(m member) bool { return m.suspect }) {
+			return fmt.Errorf("%s sees %v, %s sees %v", n.addr, own, c.nodes[0].addr, first)
+		}
+		return errors.Join(c.playsItsPart(n, own), c.listsAll(n))
+	})
+}
+
+// playsItsPart fails unless n has slots or follows a primary.
+func (c cluster) playsItsPart(n *Node, members []member) error {
+	self := members[slices.Index(c.nodes, n)]
+	if self.slots != "" {
+		return nil
+	}
+	if i := slices.IndexFunc(c.nodes, func(other *Node) bool { return other.id == self.primary }); i >= 0 {
+		return n.follows(c.nodes[i])
+	}
+	return fmt.Errorf("%s is neither a primary nor a replica", n.addr)
+}
+
+// listsAll fails unless n tells clients of every node.
+func (c cluster) listsAll(n *Node) error {
+	reply, err := n.Do("CLUSTER", "SLOTS")
+	if err != nil {
+		return err
+	}
+	listed := reply.String()
+	if i := slices.IndexFunc(c.nodes, func(other *Node) bool { return !strings.Contains(listed, other.id) }); i >= 0 {
+		return fmt.Errorf("%s does not list %s", n.addr, c.nodes[i].addr)
+	}
+	return nil
+}
