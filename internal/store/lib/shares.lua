@@ -63,7 +63,7 @@ end
 function shares.add(marker, t, ms)
   shares.make(marker)
   shares.set(t, ms)
-  shares.use(shares.used + t.weight)
+  shares.use((shares.used or 0) + t.weight)
 end
 
 function shares.drop(marker, t)
