@@ -68,7 +68,8 @@ func (n *Node) Text(args ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return reply.ToString()
+	text, err := reply.ToString()
+	return strings.TrimPrefix(text, "txt:"), err // rueidis keeps the format of a verbatim string
 }
 
 // Strings is Do for a command that answers with a list of strings.
