@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rcoord/rcoord/examples/internal/demo"
+)
+
+// result is how a sale went.
+type result struct {
+	stock    int
+	left     int      // the stock in Redis afterwards
+	sold     []string // the buyers that Redis has on record
+	waits    []time.Duration
+	commands int64
+	elapsed  time.Duration
+}
+
+// holdSale stocks the shop, lets the processes sell, and reads the books.
+func holdSale(ctx context.Context, env *demo.Env, cfg config, s strategy) (result, error) {
+	rdb, prefix := env.Redis, env.Key(s.name+":")
+	for _, reply := range rdb.DoMulti(ctx,
+		rdb.B().Set().Key(prefix+stockName).Value(strconv.Itoa(cfg.stock)).Build(),
+		rdb.B().Del().Key(prefix+buyersName).Build(),
+	) {
+		if err := reply.Error(); err != nil {
+			return result{}, err
+		}
+	}
+
+	workers := make([]*process, cfg.processes)
+	for i := range workers {
+		p, err := spawn(ctx, job{
+			URL: env.URL, Prefix: prefix, Strategy: s.name,
+			Process: i, Buyers: (cfg.buyers + i) / cfg.processes, Concurrency: cfg.concurrency,
+			Work: cfg.work, Lease: cfg.lease, Victim: cfg.kill && i == 0,
+		})
+		if err != nil {
+			return result{}, err
+		}
+		defer p.kill()
+		workers[i] = p
+	}
+	r, err := runWorkers(workers, cfg.kill)
+	if err != nil {
+		return r, err
+	}
+
+	left, err := rdb.Do(ctx, rdb.B().Get().Key(prefix+stockName).Build()).AsInt64()
+	if err != nil {
+		return r, err
+	}
+	r.stock, r.left = cfg.stock, int(left)
+	r.sold, err = rdb.Do(ctx, rdb.B().Lrange().Key(prefix+buyersName).Start(0).Stop(-1).Build()).AsStrSlice()
+	return r, err
+}
+
+// runWorkers opens the doors and gathers the reports. With kill, the first worker starts
+// early, so that it is certain to hold the lock when it dies.
+func runWorkers(workers []*process, kill bool) (result, error) {
+	var r result
+	var victim *process
+	if kill {
+		victim, workers = workers[0], workers[1:]
+		if err := victim.begin(); err != nil {
+			return r, err
+		}
+		if _, err := victim.report(); err != nil {
+			return r, err
+		}
+	}
+	began := time.Now()
+	for _, p := range workers {
+		if err := p.begin(); err != nil {
+			return r, err
+		}
+	}
+	if kill {
+		victim.kill()
+	}
+	for _, p := range workers {
+		report, err := p.report()
+		if err != nil {
+			return r, err
+		}
+		r.waits = append(r.waits, report.Waits...)
+		r.commands += report.Commands
+	}
+	r.elapsed = time.Since(began)
+	return r, nil
+}
+
+// audit returns what is wrong with the books, if anything.
+func (r result) audit() error {
+	sold, due := len(r.sold), min(r.stock, len(r.waits))
+	switch {
+	case sold != due:
+		return fmt.Errorf("sold %d, not %d", sold, due)
+	case r.left != r.stock-sold:
+		return fmt.Errorf("sold %d of %d, but %d are left", sold, r.stock, r.left)
+	case len(slices.Compact(slices.Sorted(slices.Values(r.sold)))) != sold:
+		return fmt.Errorf("a buyer is among the %d on record twice", sold)
+	}
+	return nil
+}

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rsemaphore"
+	"github.com/rcoord/rcoord/rwatch"
+)
+
+// A strategy is a way to serve one order: sell the buyer an item, if there is one.
+type strategy struct {
+	name  string
+	order func(s *shop, ctx context.Context, buyer string) error
+	// A control is expected to oversell.
+	control bool
+	// A leased strategy takes a lock in Redis.
+	leased bool
+}
+
+var strategies = []strategy{
+	{name: "none", order: (*shop).sell, control: true},
+	{name: "mutex", order: (*shop).withMutex, control: true},
+	{name: "setnx", order: (*shop).withSetNX, leased: true},
+	{name: "watch", order: (*shop).withWatch},
+	{name: "rlock", order: (*shop).withLock, leased: true},
+	{name: "fair", order: (*shop).withFairLock, leased: true},
+	{name: "exec", order: (*shop).withExec, leased: true},
+	{name: "counter", order: (*shop).withCounter},
+	{name: "script", order: (*shop).withScript},
+}
+
+// sell reads the stock and then writes it. On its own it oversells: two buyers can both read
+// the same number.
+func (s *shop) sell(ctx context.Context, buyer string) error {
+	stock, err := s.rdb.Do(ctx, s.readStock()).AsInt64()
+	if err != nil || stock <= 0 {
+		return err
+	}
+	s.checkout()
+	for _, reply := range s.rdb.DoMulti(ctx, s.writeStock(stock-1), s.record(buyer)) {
+		err = errors.Join(err, reply.Error())
+	}
+	return err
+}
+
+// withMutex is right for one process, and oversells as soon as there are two.
+func (s *shop) withMutex(ctx context.Context, buyer string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sell(ctx, buyer)
+}
+
+var deleteIfMine = rueidis.NewLuaScript(`
+if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end
+return 0`)
+
+// withSetNX is the usual hand-rolled lock: try, sleep about 10 ms, try again. Nothing renews
+// it, so it is safe only while every order is shorter than the lease.
+func (s *shop) withSetNX(ctx context.Context, buyer string) error {
+	key, token := s.Prefix+lockName, uuid.NewString()
+	for {
+		err := s.rdb.Do(ctx, s.rdb.B().Set().Key(key).Value(token).Nx().Px(s.Lease).Build()).Error()
+		if err == nil {
+			break
+		}
+		if !rueidis.IsRedisNil(err) {
+			return err
+		}
+		time.Sleep(5*time.Millisecond + rand.N(10*time.Millisecond))
+	}
+	err := s.sell(ctx, buyer)
+	return errors.Join(err, deleteIfMine.Exec(ctx, s.rdb, []string{key}, []string{token}).Error())
+}
+
+// withWatch takes no lock. If the stock changes before the write, the function runs again.
+func (s *shop) withWatch(ctx context.Context, buyer string) error {
+	for {
+		_, err := rwatch.Do(ctx, s.client, []string{s.Prefix + stockName}, func(ctx context.Context, tx *rwatch.Tx) error {
+			stock, err := tx.Read(ctx, s.readStock()).AsInt64()
+			if err != nil || stock <= 0 {
+				return err
+			}
+			s.checkout()
+			tx.Queue(s.writeStock(stock-1), s.record(buyer))
+			return nil
+		})
+		// Do's attempts are bounded. These buyers never give up.
+		if !errors.Is(err, rwatch.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// withLock runs sell under a lock that every process shares.
+func (s *shop) withLock(ctx context.Context, buyer string) error {
+	return rlock.New(s.client, lockName).Do(ctx, func(ctx context.Context) error {
+		return s.sell(ctx, buyer)
+	})
+}
+
+// withFairLock also serves the buyers strictly in the order of their arrival.
+func (s *shop) withFairLock(ctx context.Context, buyer string) error {
+	return rlock.NewFair(s.client, lockName).Do(ctx, func(ctx context.Context) error {
+		return s.sell(ctx, buyer)
+	})
+}
+
+// withExec writes through the lock. Redis refuses the write if this process was paused for so
+// long that the lock has passed to another.
+func (s *shop) withExec(ctx context.Context, buyer string) error {
+	mu := rlock.New(s.client, lockName)
+	return mu.Do(ctx, func(ctx context.Context) error {
+		stock, err := s.rdb.Do(ctx, s.readStock()).AsInt64()
+		if err != nil || stock <= 0 {
+			return err
+		}
+		s.checkout()
+		_, err = mu.Exec(ctx, s.writeStock(stock-1), s.record(buyer))
+		return err
+	})
+}
+
+// withCounter treats the stock as permits that are never given back, so checkouts run side by
+// side. A process that dies between the two steps leaves an item unsold.
+func (s *shop) withCounter(ctx context.Context, buyer string) error {
+	err := rsemaphore.NewCounter(s.client, stockName).TryAcquire(ctx, 1)
+	if errors.Is(err, rsemaphore.ErrNotAcquired) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	s.checkout()
+	return s.rdb.Do(ctx, s.record(buyer)).Error()
+}
+
+var takeOne = rueidis.NewLuaScript(`
+if tonumber(redis.call('GET', KEYS[1])) <= 0 then return 0 end
+redis.call('DECR', KEYS[1])
+redis.call('RPUSH', KEYS[2], ARGV[1])
+return 1`)
+
+// withScript needs no rcoord at all: when the whole decision fits in Redis, one script beats
+// any lock.
+func (s *shop) withScript(ctx context.Context, buyer string) error {
+	sold, err := takeOne.Exec(ctx, s.rdb, []string{s.Prefix + stockName, s.Prefix + buyersName}, []string{buyer}).AsBool()
+	if sold {
+		s.checkout()
+	}
+	return err
+}
+
+func (s *shop) readStock() rueidis.Completed {
+	return s.rdb.B().Get().Key(s.Prefix + stockName).Build()
+}
+
+func (s *shop) writeStock(n int64) rueidis.Completed {
+	return s.rdb.B().Set().Key(s.Prefix + stockName).Value(strconv.FormatInt(n, 10)).Build()
+}
+
+func (s *shop) record(buyer string) rueidis.Completed {
+	return s.rdb.B().Rpush().Key(s.Prefix + buyersName).Element(buyer).Build()
+}
+
+func find(name string) (strategy, error) {
+	for _, s := range strategies {
+		if s.name == name {
+			return s, nil
+		}
+	}
+	return strategy{}, fmt.Errorf("unknown strategy %q; there are: %s", name, names(strategies))
+}
+
+func names(list []strategy) string {
+	all := make([]string, len(list))
+	for i, s := range list {
+		all[i] = s.name
+	}
+	return strings.Join(all, ", ")
+}
