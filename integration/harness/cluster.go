@@ -137,11 +137,11 @@ func (c cluster) replicas(primary *Node) ([]*Node, error) {
 
 // hurry waits until check passes for every running node, with gossip and suspicion sped up.
 func (c cluster) hurry(check func(*Node) error) error {
-	return errors.Join(
-		runOn(c.nodes, "CONFIG", "SET", "cluster-node-timeout", quickNodeTimeout),
-		awaitEach(c.nodes, check),
-		runOn(c.nodes, "CONFIG", "SET", "cluster-node-timeout", calmNodeTimeout),
-	)
+	return errors.Join(c.setTimeout(quickNodeTimeout), awaitEach(c.nodes, check), c.setTimeout(calmNodeTimeout))
+}
+
+func (c cluster) setTimeout(ms string) error {
+	return runOn(c.nodes, "CONFIG", "SET", "cluster-node-timeout", ms)
 }
 
 // left returns a check that a node no longer takes old for the owner of key.
@@ -159,6 +159,10 @@ func (c cluster) promote(key string, old *Node, crash bool) error {
 	replicas, err := c.Deployment.Replicas(key)
 	if len(replicas) == 0 {
 		return errors.Join(err, fmt.Errorf("harness: %s has no running replica", old.addr))
+	}
+	// Primaries refuse a second vote on one shard for twice the timeout.
+	if err := c.setTimeout(quickNodeTimeout); err != nil {
+		return err
 	}
 	if crash {
 		old.Kill()

@@ -30,7 +30,7 @@ type Spec struct {
 	Replicas int
 	// Persistent keeps every acknowledged write across a restart.
 	Persistent bool
-	// TLS makes every port speak TLS only.
+	// TLS makes every port speak TLS only, with a self-signed certificate.
 	TLS bool
 	// Settings are further lines of redis.conf, for all but the Sentinels.
 	Settings []string
@@ -40,11 +40,14 @@ type Spec struct {
 // outside a Cluster any key will do.
 type Deployment struct {
 	Spec
+	// CertFile is the certificate that clients must trust, if the Spec asks for TLS.
+	CertFile string
 
 	shape     shape
 	shared    bool
 	binary    string
 	tls       *tls.Config
+	common    []string // settings for every process
 	nodes     []*Node
 	sentinels []*Node
 	cleanups  []func()
@@ -70,7 +73,14 @@ func deploy(binary string, spec Spec) (*Deployment, error) {
 	if d.shape == nil {
 		return nil, fmt.Errorf("harness: unknown topology %q", spec.Topology)
 	}
-	if err := d.shape.start(); err != nil {
+	var err error
+	if spec.TLS {
+		err = d.certify()
+	}
+	if err == nil {
+		err = d.shape.start()
+	}
+	if err != nil {
 		d.Close()
 		return nil, fmt.Errorf("start %s: %w", spec.Topology, err)
 	}
@@ -78,7 +88,7 @@ func deploy(binary string, spec Spec) (*Deployment, error) {
 }
 
 func (d *Deployment) launch(config localredis.Config) (*Node, error) {
-	config.Binary, config.TLS = d.binary, d.TLS
+	config.Binary, config.TLS, config.Settings = d.binary, d.TLS, slices.Concat(d.common, config.Settings)
 	server, err := localredis.Start(config)
 	if err != nil {
 		return nil, err

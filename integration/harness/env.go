@@ -66,7 +66,7 @@ func (e *Env) Sub(t testing.TB) *Env { return newEnv(t, e.Deployment) }
 
 func newEnv(t testing.TB, d *Deployment) *Env {
 	e := &Env{Deployment: d, Flavour: run.flavour, Prefix: "t" + strings.ToLower(rand.Text()[:10]) + ":", t: t}
-	e.raw = sync.OnceValue(func() rueidis.Client { return e.connect(endpoint{URL: d.URL()}) })
+	e.raw = sync.OnceValue(func() rueidis.Client { return e.connect(endpoint{URL: d.URL(), CertFile: d.CertFile}) })
 	t.Cleanup(e.finish)
 	return e
 }
@@ -147,7 +147,7 @@ func (e *Env) checkKeys() error {
 }
 
 func (e *Env) endpoint() endpoint {
-	at := endpoint{URL: e.URL(), Flavour: e.Flavour}
+	at := endpoint{URL: e.URL(), CertFile: e.CertFile, Flavour: e.Flavour}
 	if e.Topology == Standalone {
 		for _, n := range e.nodes[1:] {
 			at.Replicas = append(at.Replicas, n.addr)

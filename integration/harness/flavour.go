@@ -36,6 +36,7 @@ func parseFlavour(list string) (Flavour, error) {
 type endpoint struct {
 	URL      string
 	Flavour  Flavour
+	CertFile string
 	Replicas []string // of a standalone primary, which rueidis does not discover
 }
 
@@ -46,6 +47,11 @@ func (e endpoint) connect(tweaks ...Tweak) (rueidis.Client, error) {
 	option, err := rueidis.ParseURL(e.URL)
 	if err != nil {
 		return nil, err
+	}
+	if e.CertFile != "" {
+		if option.TLSConfig, err = trust(e.CertFile); err != nil {
+			return nil, err
+		}
 	}
 	shrink(&option)
 	option.AlwaysRESP2 = e.Flavour.RESP2

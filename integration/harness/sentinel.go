@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -52,7 +53,8 @@ func (s sentinel) introduce(n *Node) error {
 		return err
 	}
 	hello := fmt.Sprintf("%s,%s,0,%s,%s,0", n.addr, id, masterSet, s.nodes[0].addr)
-	return runOn(s.sentinels, "PUBLISH", "__sentinel__:hello", strings.ReplaceAll(hello, ":", ","))
+	others := slices.DeleteFunc(s.Sentinels(), func(other *Node) bool { return other == n })
+	return runOn(others, "PUBLISH", "__sentinel__:hello", strings.ReplaceAll(hello, ":", ","))
 }
 
 func (s sentinel) primaries() ([]*Node, error) {
