@@ -65,6 +65,7 @@ func Private(t testing.TB, spec Spec) *Env {
 func (e *Env) Sub(t testing.TB) *Env { return newEnv(t, e.Deployment) }
 
 func newEnv(t testing.TB, d *Deployment) *Env {
+	notice()
 	e := &Env{Deployment: d, Flavour: run.flavour, Prefix: "t" + strings.ToLower(rand.Text()[:10]) + ":", t: t}
 	e.raw = sync.OnceValue(func() rueidis.Client { return e.connect(endpoint{URL: d.URL(), CertFile: d.CertFile}) })
 	t.Cleanup(e.finish)

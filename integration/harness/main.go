@@ -92,6 +92,13 @@ func (s *settings) sharedDeployment() (*Deployment, error) {
 	return s.shared, s.startErr
 }
 
+// notice makes go test's cache depend on the variables. It sees only what is read while tests run.
+func notice() {
+	for _, name := range []string{"RCOORD_TOPOLOGY", "RCOORD_SERVER", "RCOORD_FLAVOUR", "PATH"} {
+		os.LookupEnv(name)
+	}
+}
+
 // complete fills in what spec leaves to the run.
 func (s *settings) complete(spec Spec) Spec {
 	spec.Topology = cmp.Or(spec.Topology, s.topology)

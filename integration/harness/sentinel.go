@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rcoord/rcoord/internal/localredis"
@@ -32,7 +31,7 @@ func (s sentinel) start() error {
 		node, err := s.launch(localredis.Config{Sentinel: true, Settings: []string{
 			fmt.Sprintf("sentinel monitor %s %s %s 2", masterSet, host, port),
 			fmt.Sprintf("sentinel down-after-milliseconds %s %s", masterSet, calmDownAfter),
-			fmt.Sprintf("sentinel failover-timeout %s 5000", masterSet),
+			fmt.Sprintf("sentinel failover-timeout %s 3000", masterSet),
 			fmt.Sprintf("sentinel parallel-syncs %s %d", masterSet, s.Spec.Replicas),
 		}})
 		if err != nil {
@@ -101,13 +100,11 @@ func (s sentinel) settle() error {
 		if err != nil {
 			return err
 		}
-		if err := each(s.sentinels, func(watcher *Node) error { return s.watches(watcher, primary) }); err != nil {
-			return err
-		}
 		replicas, _ := s.replicas(primary)
-		return each(replicas, func(n *Node) error {
-			return errors.Join(demote(n, primary), n.follows(primary))
-		})
+		return errors.Join(
+			each(replicas, func(n *Node) error { return errors.Join(demote(n, primary), n.follows(primary)) }),
+			each(s.sentinels, func(watcher *Node) error { return s.watches(watcher, primary) }),
+		)
 	})
 }
 
@@ -133,9 +130,23 @@ func (s sentinel) watches(watcher, primary *Node) error {
 		return err
 	}
 	state, err := reply.AsStrMap()
-	if _, port := primary.hostPort(); state["port"] != port || state["flags"] != "master" ||
-		state["num-slaves"] != strconv.Itoa(s.Spec.Replicas) || state["num-other-sentinels"] != strconv.Itoa(sentinelCount-1) {
+	if _, port := primary.hostPort(); state["port"] != port || state["flags"] != "master" {
 		return errors.Join(err, fmt.Errorf("the Sentinel at %s is not ready: %v", watcher.addr, state))
+	}
+	return errors.Join(reaches(watcher, "REPLICAS", s.Spec.Replicas), reaches(watcher, "SENTINELS", sentinelCount-1))
+}
+
+// reaches fails unless watcher has heard from so many peers of a kind, and is connected to them.
+func reaches(watcher *Node, kind string, want int) error {
+	reply, err := watcher.Do("SENTINEL", kind, masterSet)
+	peers, _ := reply.ToArray()
+	for _, peer := range peers {
+		if state, _ := peer.AsStrMap(); state["runid"] != "" && !strings.Contains(state["flags"], ",") {
+			want--
+		}
+	}
+	if want != 0 {
+		return errors.Join(err, fmt.Errorf("the Sentinel at %s does not reach all its %s: %s", watcher.addr, kind, reply.String()))
 	}
 	return nil
 }
