@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rcoord/rcoord/internal/errs"
@@ -21,6 +22,8 @@ type Keeper struct {
 	log   *slog.Logger
 	sink  event.Sink
 	tasks *task.Group
+
+	tracked atomic.Int64 // how many leases have a tracker
 
 	mu     sync.Mutex
 	leases map[*Lease]struct{} // nil once closed

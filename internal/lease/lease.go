@@ -34,6 +34,9 @@ const (
 	raiseAfter = 50 * time.Millisecond
 	// trackAfter is when a hold has lasted long enough to be worth watching for removal.
 	trackAfter = 500 * time.Millisecond
+	// maxTracked bounds the holds that a client watches, since each renewal of one costs a second
+	// read. The others learn of a removal from their next renewal.
+	maxTracked = 4096
 )
 
 var (
@@ -147,7 +150,10 @@ func (l *Lease) finish(err error) error {
 	if holder != nil {
 		holder.LeaseEnded(err)
 	}
-	tracker.Close()
+	if tracker != nil {
+		tracker.Close()
+		l.keeper.tracked.Add(-1)
+	}
 	l.keeper.forget(l)
 	if errors.Is(err, errs.ErrLost) {
 		// A fixed TTL is often left to run out on purpose.
@@ -226,7 +232,8 @@ func (l *Lease) tick() {
 		return
 	}
 	if !l.trackAt.IsZero() && !now.Before(l.trackAt) {
-		if l.trackAt = (time.Time{}); l.keeper.hub.Tracks() {
+		if l.trackAt = (time.Time{}); l.keeper.hub.Tracks() && l.keeper.tracked.Load() < maxTracked {
+			l.keeper.tracked.Add(1)
 			l.tracker = l.keeper.hub.Listen(l.claim.Intact(), l.tracked)
 		}
 	}

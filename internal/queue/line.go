@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord/internal/errs"
-	"github.com/rcoord/rcoord/internal/hub"
-	"github.com/rcoord/rcoord/internal/script"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -218,48 +216,4 @@ func (l *line) retire() {
 	l.rest()
 	delete(l.table.lines, l.object)
 	l.table.checkDrained()
-}
-
-// watch is a line's ear on a holder that sends no grant.
-type watch struct {
-	listener *hub.Listener
-	up       bool
-	// wanted means that this client is at the head. The others have no need to hurry.
-	wanted bool
-}
-
-func (l *line) startWatch(mode script.Mode) {
-	w := &watch{}
-	l.watch = w
-	target := l.object.Strangers(mode)
-	if target.Kind == hub.EagerKey && !l.table.Hub.Tracks() {
-		return
-	}
-	w.listener = l.table.Hub.Listen(target, func(ev hub.Event) {
-		l.table.mu.Lock()
-		defer l.table.mu.Unlock()
-		if l.watch != w {
-			return
-		}
-		if ev.Signal != hub.Message {
-			// Without the right to Redisson's channel there is nothing to poll for: only Java
-			// would have published there and not to the inbox.
-			w.up = ev.Signal == hub.Up || ev.Signal == hub.Refused && target.Kind != hub.EagerKey
-		}
-		stillThere := target.Kind == hub.EagerKey && ev.Signal == hub.Up && ev.Payload == "1"
-		switch {
-		case stillThere:
-		case l.flight != nil:
-			l.flight.stirred = true
-		case w.wanted:
-			l.wake(0)
-		}
-	})
-}
-
-func (l *line) unwatch() {
-	if l.watch != nil {
-		l.watch.listener.Close()
-		l.watch = nil
-	}
 }

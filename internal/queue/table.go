@@ -201,6 +201,10 @@ func (t *Table) vacate(tk *ticket, leave bool) {
 		l.drop(tk)
 		l.advance()
 	}
+	// Nobody hands the name to a parked ticket, and without tracking nothing says that it is free.
+	if l := t.lines[tk.claim.Object]; l != nil && l.watch != nil && l.watch.listener == nil {
+		l.stir()
+	}
 }
 
 // Close fails the waiters with ErrClosed, and gives Redis a moment to hear that they have left.

@@ -28,6 +28,12 @@ const (
 // invalidCode starts the refusals that our scripts write.
 const invalidCode = "INVALID "
 
+// nonLocal is in the error of a script that deleted a key of a migrating slot and touched it again.
+const nonLocal = "non local key"
+
+// halfDone reports whether a script failed after it had written something.
+func halfDone(err error) bool { return strings.Contains(err.Error(), nonLocal) }
+
 func classify(err error) fault {
 	if errors.Is(err, errShortfall) {
 		return unacknowledged
@@ -51,7 +57,7 @@ func classify(err error) fault {
 	switch {
 	case has(invalidCode, "NOPERM "):
 		return refused
-	case has("TRYAGAIN ", "non local key", "ASK "):
+	case has("TRYAGAIN ", nonLocal, "ASK "):
 		return migrating
 	case has("LOADING ", "CLUSTERDOWN ", "cluster is down", "MASTERDOWN ", "READONLY ", "MOVED ", "REDIRECT ", "BUSY ", "UNBLOCKED ", "with replica instances"):
 		return notNow

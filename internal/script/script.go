@@ -148,7 +148,7 @@ func (r *Runner) Do(ctx context.Context, c Call) (Reply, error) {
 			return reply, nil
 		}
 		fault := classify(err)
-		reply.Doubtful = reply.Doubtful || fault == unanswered || fault == unacknowledged
+		reply.Doubtful = reply.Doubtful || fault == unanswered || fault == unacknowledged || halfDone(err)
 		if ctx.Err() != nil {
 			return reply, errs.Unanswered(ctx)
 		}

@@ -8,12 +8,13 @@ package store
 
 import (
 	"embed"
+	"slices"
 
 	"github.com/rcoord/rcoord/internal/hub"
 	"github.com/rcoord/rcoord/internal/script"
 )
 
-//go:embed lib kinds ops
+//go:embed express lib kinds ops
 var sources embed.FS
 
 // Kind is a way of holding a name.
@@ -31,6 +32,7 @@ type Kind struct {
 	intact   *hub.Probe
 	channel  string // Redisson's role for the channel that announces changes, if that is what to watch
 	preamble []string
+	express  bool // steps, releases and renewals start with the short cuts in express/
 
 	step, release, renew, extend, rename, fence, exec *script.Script
 }
@@ -46,7 +48,7 @@ var (
 // The kinds.
 var (
 	Lock = compile(Kind{
-		Primitive: "lock", Leased: true, family: "lock", oneKey: true, intact: hashOwner,
+		Primitive: "lock", Leased: true, family: "lock", oneKey: true, intact: hashOwner, express: true,
 		preamble: read("lib/shares", "lib/courtesy", "kinds/lock"),
 	})
 	SetNX = compile(Kind{
@@ -84,8 +86,13 @@ func compile(k Kind) *Kind {
 
 // script puts together the operation op, which needs the given libraries.
 func (k *Kind) script(op string, libraries ...string) *script.Script {
-	parts := append(read("lib/prelude"), k.preamble...)
-	return script.New(op, append(parts, read(append(libraries, "ops/"+op)...)...)...)
+	var shortCut []string
+	if k.express && (op == "step" || op == "release" || op == "renew") {
+		shortCut = read("express/" + op)
+	} else if op == "release" {
+		shortCut = []string{"local dropped"}
+	}
+	return script.New(op, slices.Concat(shortCut, read("lib/prelude"), k.preamble, read(append(libraries, "ops/"+op)...))...)
 }
 
 func read(names ...string) []string {

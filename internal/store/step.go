@@ -77,6 +77,11 @@ func (o Object) Step(ctx context.Context, mode script.Mode, inbox string, moves 
 	if err != nil {
 		return out, err
 	}
+	if reply.IsInt64() {
+		ms, err := reply.ToInt64()
+		out.Answers = []Answer{{Status: Granted, TTL: time.Duration(ms) * time.Millisecond}}
+		return out, err
+	}
 	values, err := reply.ToArray()
 	if err != nil || len(values) < 4 {
 		return out, fmt.Errorf("unexpected reply to a step: %s", reply.String())
