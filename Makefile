@@ -1,0 +1,88 @@
+# CONTRIBUTING.md describes these targets.
+
+TOOLS := $(CURDIR)/.tools
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+SOAK ?= 10m
+
+# The tests mostly wait for leases, so far more of them run at once than there are cores.
+GOTEST := go test -race -count=1 -parallel 16
+
+# The packages that run on every topology, server and flavour, and those that run once.
+PORTABLE := ./integration/suite ./integration/toolkit
+ONCE = $(shell go list ./... | grep -Ev '/integration/(suite|toolkit)$$')
+
+# The matrix's servers, as conda-forge names them.
+redis6 := redis-server=6.2.6
+redis8 := redis-server=8.8.0
+valkey := valkey-server=9.1.0
+SERVERS := redis6 redis8 valkey
+binary = $(TOOLS)/$(1)/bin/$(firstword $(subst =, ,$($(1))))
+
+# server/topology/flavours. Each server meets a Cluster and a single primary, as does each flavour
+# that changes what is sent.
+MATRIX := \
+	redis6/sentinel/hook \
+	redis6/cluster/nocache \
+	redis8/standalone/resp2 \
+	redis8/cluster/replicas,otel \
+	valkey/sentinel/replicas,otel \
+	valkey/cluster/resp2,hook
+
+.NOTPARALLEL:
+.PHONY: test test-matrix test-interop soak bench lint cross redis servers linter $(MATRIX) $(SERVERS)
+
+test: redis
+	$(GOTEST) $(ONCE)
+	cd bench && $(GOTEST) ./...
+	$(GOTEST) $(PORTABLE)
+	@if command -v "$${RCOORD_SERVER:-redis-server}" >/dev/null; then \
+		for topology in sentinel cluster; do \
+			(set -x; RCOORD_TOPOLOGY=$$topology $(GOTEST) $(PORTABLE)) || exit; \
+		done; \
+	else echo 'SKIPPED: Sentinel and Cluster need redis-server on PATH; Docker offers one server only.'; fi
+
+test-matrix: $(MATRIX) $(SERVERS)
+
+$(MATRIX): servers
+	RCOORD_SERVER=$(call binary,$(word 1,$(subst /, ,$@))) RCOORD_TOPOLOGY=$(word 2,$(subst /, ,$@)) \
+		RCOORD_FLAVOUR=$(word 3,$(subst /, ,$@)) $(GOTEST) $(PORTABLE)
+
+$(SERVERS): servers
+	RCOORD_SERVER=$(call binary,$@) $(GOTEST) ./integration/topology
+
+test-interop: redis
+	$(GOTEST) -tags interop ./integration/redisson
+
+soak: redis
+	RCOORD_SOAK=$(SOAK) go test -count=1 -timeout 0 -v -run Soak ./integration/faults
+
+bench: redis
+	cd bench && go run .
+
+lint: linter
+	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \
+		test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go vet -tags interop ./...
+	$(GOLANGCI) run ./...
+	cd bench && go vet ./... && $(GOLANGCI) run ./...
+
+cross:
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build ./...
+
+redis:
+	@command -v "$${RCOORD_SERVER:-redis-server}" >/dev/null || docker info >/dev/null 2>&1 || { \
+		echo 'There is neither redis-server nor a Docker engine here: installing the system package.'; \
+		.ci/install-redis; }
+
+servers: $(SERVERS:%=$(TOOLS)/%/bin)
+
+$(TOOLS)/%/bin:
+	@command -v micromamba >/dev/null || { echo 'The matrix gets its servers from conda-forge: install micromamba.'; exit 1; }
+	micromamba create --quiet --yes --prefix $(TOOLS)/$* --override-channels --channel conda-forge $($*)
+
+linter: $(GOLANGCI)
+
+$(GOLANGCI):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
