@@ -202,7 +202,7 @@ func (t *Table) vacate(tk *ticket, leave bool) {
 		l.advance()
 	}
 	// Nobody hands the name to a parked ticket, and without tracking nothing says that it is free.
-	if l := t.lines[tk.claim.Object]; l != nil && l.watch != nil && l.watch.listener == nil {
+	if l := t.lines[tk.claim.Object]; l != nil && l.watch != nil && !l.watch.up {
 		l.stir()
 	}
 }

@@ -49,7 +49,8 @@ local function observe()
   if latch.refusal then return latch end
   if latch.round and not latch.outcome and (not latch.count or tonumber(latch.count) > tonumber(meta[2])) then
     local deadline = tonumber(meta[3])
-    finish(deadline > 0 and now() >= deadline and 'expired' or 'vanished')
+    -- With some slack, for a promoted replica whose clock is a little behind.
+    finish(deadline > 0 and now() >= deadline - 50 and 'expired' or 'vanished')
   end
   if not latch.count then return latch end
   if latch.round and not latch.outcome then
