@@ -48,9 +48,12 @@ func WithWait(d time.Duration) Option {
 	}
 }
 
-// WithReplicaAck makes an acquire, renewal, fence, Extend or Exec count only once that many
-// replicas have it, within timeout. Otherwise the call fails with [ErrUnavailable], and an
-// acquire leaves nothing. A failover to one of those replicas then loses no hold.
+// WithReplicaAck makes an acquire, renewal or fence count only once that many replicas have it,
+// within timeout. Otherwise the call fails with [ErrUnavailable], and leaves nothing. A failover
+// to one of those replicas then loses no hold.
+//
+// Extend, Exec, SetLimit and the changes to a Counter or Latch wait likewise. They cannot be taken
+// back, so their error matches [ErrUnknownOutcome] too. Releases and transactions do not wait.
 func WithReplicaAck(replicas int, timeout time.Duration) Option {
 	return func(c *config) error {
 		if replicas < 1 {

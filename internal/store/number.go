@@ -19,8 +19,7 @@ var (
 
 // ChangeCounter runs one of the verbs of ops/counter.lua.
 func (o Object) ChangeCounter(ctx context.Context, verb string, n int64) (int64, error) {
-	// A drain takes stock, as an acquire does.
-	call := script.Call{Script: changeCounter, Keys: o.keys(), Args: []string{verb, itoa(n)}, Acked: verb == "drain"}
+	call := script.Call{Script: changeCounter, Keys: o.keys(), Args: []string{verb, itoa(n)}, Acked: true}
 	return number(o.once(ctx, call))
 }
 
@@ -44,7 +43,8 @@ func (o Object) CachedNumber(ctx context.Context, uncached func(context.Context)
 
 // ChangeLatch runs one of the verbs of ops/latch.lua, and reports whether it changed the latch.
 func (o Object) ChangeLatch(ctx context.Context, verb, operand string, ttl time.Duration) (bool, error) {
-	n, err := number(o.once(ctx, script.Call{Script: changeLatch, Keys: o.keys(), Args: []string{verb, operand, millis(ttl)}}))
+	call := script.Call{Script: changeLatch, Keys: o.keys(), Args: []string{verb, operand, millis(ttl)}, Acked: true}
+	n, err := number(o.once(ctx, call))
 	return n == 1, err
 }
 

@@ -50,6 +50,6 @@ func (o Object) CachedAvailable(ctx context.Context, limit int64) (int64, error)
 
 // SetLimit sets a semaphore's limit for all clients.
 func (o Object) SetLimit(ctx context.Context, limit int64) error {
-	_, err := o.once(ctx, script.Call{Script: setLimit, Keys: o.keys(), Args: []string{itoa(limit)}})
+	_, err := o.once(ctx, script.Call{Script: setLimit, Keys: o.keys(), Args: []string{itoa(limit)}, Acked: true})
 	return err
 }
