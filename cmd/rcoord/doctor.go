@@ -61,5 +61,5 @@ func report(findings []doctor.Finding, asJSON bool) error {
 	if asJSON {
 		return cmp.Or(screen.JSON(os.Stdout, findings), error(verdict))
 	}
-	return cmp.Or(printLines(columns(rows)), error(verdict))
+	return cmp.Or(printLines(screen.Columns(rows)), error(verdict))
 }

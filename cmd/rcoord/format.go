@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
@@ -54,20 +53,6 @@ func timeLeft(e survey.Entry) string {
 	return left.Round(time.Second).String()
 }
 
-// columns returns rows as aligned lines, with every cell escaped.
-func columns(rows [][]string) []string {
-	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = screen.Escape(cell)
-		}
-		_, _ = fmt.Fprintln(w, strings.Join(row, "\t"))
-	}
-	_ = w.Flush() // A Builder does not fail.
-	return strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
-}
-
 func table(entries []survey.Entry) []string {
 	rows := [][]string{{"NAME", "KIND", "STATE", "LEFT", "WAITERS", "HOLDER"}}
 	for _, e := range entries {
@@ -75,7 +60,7 @@ func table(entries []survey.Entry) []string {
 			e.Name, e.Kind, cmp.Or(state(e), "-"), cmp.Or(timeLeft(e), "-"), strconv.Itoa(e.Waiters), cmp.Or(holder(e), "-"),
 		})
 	}
-	return columns(rows)
+	return screen.Columns(rows)
 }
 
 func details(e survey.Entry) []string {
@@ -95,7 +80,7 @@ func details(e survey.Entry) []string {
 	}
 	add("left", timeLeft(e))
 	add("waiters", strconv.Itoa(e.Waiters))
-	return columns(rows)
+	return screen.Columns(rows)
 }
 
 func printLines(lines []string) error {

@@ -82,7 +82,7 @@ func (a *app) run(cmd *cobra.Command, args []string, j *job, acquire func(contex
 		warn(fmt.Errorf("%s: %q was not released, and stays taken until its lease ends: %w", a.server.address, name, failure))
 	}
 	if outcome.Interrupted {
-		child.Interrupt(true)
+		child.Interrupt(outcome.Direct)
 	}
 	return exit{status: outcome.Status}
 }

@@ -32,8 +32,9 @@ type Command struct {
 type Outcome struct {
 	// Status is the exit status, or 128 plus the number of the signal that ended it.
 	Status int
-	// Interrupted means that a Ctrl-C reached the command instead of rcoord's caller, and ended it.
-	Interrupted bool
+	// Interrupted means that SIGINT ended it; Direct, that this came from a Ctrl-C which only the
+	// command's group got.
+	Interrupted, Direct bool
 }
 
 // StartError means that the command itself could not be started.

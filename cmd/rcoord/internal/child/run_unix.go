@@ -79,10 +79,11 @@ func (c Command) Run(hold Hold, signals Signals) (Outcome, error) {
 	// What a command leaves running when it ends of its own accord is its own business.
 	if hold.Err() != nil || g.asked != 0 || g.status.Signaled() {
 		g.end(c.KillAfter)
+		g.terminal.restore()
 	}
 	if g.status.Signaled() {
 		sig := g.status.Signal()
-		return Outcome{Status: 128 + int(sig), Interrupted: sig == syscall.SIGINT && g.asked == 0 && g.terminal.lent}, nil
+		return Outcome{Status: 128 + int(sig), Interrupted: sig == syscall.SIGINT, Direct: g.asked == 0 && g.terminal.lent}, nil
 	}
 	return Outcome{Status: g.status.ExitStatus()}, nil
 }

@@ -17,6 +17,7 @@ type terminal struct {
 	fd     int  // -1 if there is none, and every call on it then fails
 	wanted bool // the command is to have it whenever rcoord's job does
 	lent   bool
+	modes  *term.State // as they were when it was last lent
 }
 
 func openTerminal() *terminal {
@@ -51,16 +52,28 @@ func (t *terminal) offer(attr *syscall.SysProcAttr) {
 	t.wanted = term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout)
 	t.lent = t.wanted && t.ours()
 	attr.Foreground, attr.Ctty = t.lent, t.fd
+	if t.lent {
+		t.modes, _ = term.GetState(t.fd)
+	}
 }
 
 // lend gives the terminal to a group if it is wanted and rcoord's to give, and reports whether the
 // group has it.
 func (t *terminal) lend(group int) bool {
 	if t.wanted && t.ours() {
+		t.modes, _ = term.GetState(t.fd)
 		_ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group)
 	}
 	t.lent = t.heldBy(group) // The shell may have taken it back while rcoord was stopped.
 	return t.lent
+}
+
+// restore undoes what a killed command did to the terminal's modes. A shell would, but only for
+// a job that it saw die.
+func (t *terminal) restore() {
+	if t.lent && t.modes != nil {
+		_ = term.Restore(t.fd, t.modes)
+	}
 }
 
 func (t *terminal) reclaim() {

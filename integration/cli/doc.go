@@ -1,0 +1,2 @@
+// Package cli tests the rcoord command: the built binary, run as a user would run it.
+package cli

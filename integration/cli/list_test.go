@@ -1,0 +1,177 @@
+//go:build unix
+
+package cli
+
+import (
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rsemaphore"
+)
+
+// javaOwner is how Redisson names a holder.
+const javaOwner = "0b6cbd8e-4f5e-4a43-9d5c-6f3c1f0a7e11:57"
+
+func take(t *testing.T, m *rlock.Mutex) {
+	t.Helper()
+	_, _, err := m.TryLock(t.Context())
+	require.NoError(t, err)
+}
+
+func TestListShowsEveryKindAndNobodysData(t *testing.T) {
+	t.Parallel()
+	u, env := newUser(t)
+	require.Equal(t, "[]\n", u.ok("list", "--json"))
+
+	c := env.Client(rcoord.WithLabel("app"))
+	take(t, rlock.New(c, env.Name("mutex")))
+	take(t, rlock.NewSetNX(c, env.Name("setnx")))
+	take(t, rlock.NewSetNX(c, env.Name("stamp"), rlock.WithTimestampValue()))
+	_, _, err := rlock.NewRW(c, env.Name("rw")).RLock(t.Context())
+	require.NoError(t, err)
+	_, _, err = rsemaphore.New(c, env.Name("pool"), 5).Acquire(t.Context(), 2)
+	require.NoError(t, err)
+	_, err = rsemaphore.NewCounter(c, env.Lasting("stock")).TrySet(t.Context(), 7)
+	require.NoError(t, err)
+	u.ok("latch", "set", "latch", "3", "--ttl", "1h")
+	env.Do("HSET", env.Lasting("java"), javaOwner, "1")
+	u.ok("lock", "released", "--", "true")
+
+	env.Do("SET", env.Name("session"), "0b6cbd8e-4f5e-4a43-9d5c-6f3c1f0a7e11", "EX", "60")
+	env.Do("SET", env.Lasting("views"), "12")
+	env.Do("HSET", env.Lasting("profile"), "name", "Ada")
+	env.Do("HSET", env.Lasting("cart"), javaOwner, "1", javaOwner+"0", "2")
+	env.Do("HSET", env.Lasting("wish"), javaOwner, "socks")
+	env.Do("ZADD", env.Lasting("scores"), "1", "used")
+	env.Do("RPUSH", env.Lasting("jobs-queue"), "x")
+
+	require.Equal(t, []string{
+		"java lock", "latch latch", "mutex lock", "pool semaphore", "rw shared", "setnx lock", "stamp lock", "stock counter",
+	}, u.list())
+	table := u.ok("list")
+	for _, row := range []string{
+		`^NAME +KIND +STATE +LEFT +WAITERS +HOLDER\n`, `\njava +lock +- +no expiry +0 +` + javaOwner + ` \(not rcoord\)\n`,
+		`\nmutex +lock +- +\d+s +0 +app\n`, `\npool +semaphore +2 of 5 taken `, `\nstock +counter +7 available `, `\nlatch +latch +3 to go `,
+	} {
+		require.Regexp(t, row, table)
+	}
+	require.Equal(t, entry{Name: "java", Kind: "lock", Holder: javaOwner, Foreign: true, Holders: 1, TTL: -1}, u.inspect("java"))
+	require.Equal(t, entry{Name: "profile", Kind: "hash", TTL: -1}, u.inspect("profile"))
+
+	// A stranger's string is in use once somebody waits for it.
+	u.queue("lock", "session")
+	u.awaitWaiters("session", 1)
+	require.Equal(t, []string{"session string"}, u.list("session"))
+}
+
+func TestInspect(t *testing.T) {
+	t.Parallel()
+	u, _ := newUser(t)
+	require.Equal(t, entry{Name: "a", Kind: "free"}, u.inspect("a"))
+	holder := u.hold("lock", "a")
+	u.queue("lock", "a")
+	u.awaitWaiters("a", 1)
+	e := u.inspect("a")
+	require.Equal(t, entry{Name: "a", Kind: "lock", Holder: e.Holder, Label: e.Label, Holders: 1, TTL: e.TTL, Waiters: 1}, e)
+	require.Regexp(t, ":"+strconv.Itoa(holder.cmd.Process.Pid)+"$", e.Label)
+	require.InDelta(t, 20_000, e.TTL, 10_000)
+	require.Regexp(t, `^name +a\nkind +lock\nholder +\S+\nid +\S+\nleft +\d+s\nwaiters +1\n$`, u.ok("inspect", "a"))
+}
+
+func TestListPatterns(t *testing.T) {
+	t.Parallel()
+	u, env := newUser(t)
+	c := env.Client()
+	for _, name := range []string{"a/b", "a1", "a*", "b"} {
+		take(t, rlock.New(c, env.Name(name)))
+	}
+	u.ok("latch", "set", "{%", "1", "--ttl", "1h") // It shows only through a sibling with an escaped name.
+	for pattern, want := range map[string][]string{
+		"a*":       {"a* lock", "a/b lock", "a1 lock"},
+		`a\*`:      {"a* lock"},
+		"a[0-9]":   {"a1 lock"},
+		"?":        {"b lock"},
+		"{%":       {"{% latch"},
+		"*rcoord*": nil,
+	} {
+		require.Equal(t, want, u.list(pattern), pattern)
+	}
+}
+
+func TestControlCharactersAreEscaped(t *testing.T) {
+	t.Parallel()
+	u, _ := newUser(t)
+	const name, label = "订单\x1b[2J\n\u009b", "x\t\x7f\u202e\r"
+	holder := u.hold("lock", name, "--label", label)
+	e := u.inspect(name)
+	require.Equal(t, []string{name, label}, []string{e.Name, e.Label})
+	outputs := []string{u.ok("list"), u.ok("inspect", name), u.run("lock", name, "-n", "--", "true").stderr, u.ok("unlock", "--force", name)}
+	for _, text := range outputs {
+		require.Contains(t, text, `订单\x1b[2J\n\u009b`)
+		require.Contains(t, text, `x\t\x7f\u202e\r`)
+	}
+	u.hold("lock", name, "--label", label)
+	for _, text := range append(outputs, holder.wait().stderr, u.ok("list", "--json"), u.ok("inspect", "--json", name)) {
+		require.NotRegexp(t, "[\x1b\u009b\t\x7f\u202e\r]", text)
+	}
+}
+
+func TestListScansALargeKeyspace(t *testing.T) {
+	t.Parallel()
+	u, env := alone(t, harness.Spec{})
+	require.NoError(t, env.OnAll("EVAL", "for i = 1, 5000 do redis.call('SET', ARGV[1] .. i, i, 'EX', 60) end return 1", "0", env.Prefix))
+	c := env.Client()
+	for i := range 50 {
+		take(t, rlock.New(c, env.Name("lock"+strconv.Itoa(i))))
+	}
+	require.NoError(t, env.ResetCalls())
+	require.Len(t, u.list(), 50)
+	calls, err := env.Calls()
+	require.NoError(t, err)
+	require.Greater(t, calls["scan"], 1)
+	require.Zero(t, calls["keys"])
+	require.Less(t, calls.Scripts(), 200, "no script runs on a stranger's key")
+}
+
+func TestListSkipsKeysThatTheUserMayNotRead(t *testing.T) {
+	t.Parallel()
+	u, env := alone(t, harness.Spec{})
+	require.NoError(t, env.OnAll("ACL", "SETUSER", "app", "on", ">pw", "+@all", "~"+env.Name("mine")+"*"))
+	u.hold("lock", "mine")
+	u.hold("lock", "theirs")
+	u.ok("latch", "set", "their-latch", "1", "--ttl", "1h")
+	require.Equal(t, []string{"mine lock"}, u.as("app:pw").list())
+}
+
+func TestTopStreamsWithoutATerminal(t *testing.T) {
+	t.Parallel()
+	u, _ := newUser(t)
+	top := u.start("top", "--json", "--interval", "100ms")
+	top.expect("[]")
+	u.hold("lock", "a")
+	u.hold("lock", "b")
+	u.queue("lock", "b")
+	harness.Eventually(t, "the name with a waiter comes first", func() bool {
+		entries := decode[[]entry](t, top.next())
+		return len(entries) == 2 && entries[0].Name == "b"
+	})
+	top.signal(syscall.SIGTERM)
+	require.Equal(t, 143, top.wait().status)
+}
+
+func TestCompletion(t *testing.T) {
+	t.Parallel()
+	u, _ := newUser(t)
+	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
+		require.Contains(t, u.ok("completion", shell), "__complete")
+	}
+	u.hold("lock", "deploy")
+	u.hold("lock", "other")
+	require.Equal(t, "deploy\tlock\n:4\n", u.run("__complete", "inspect", "de").stdout)
+}
