@@ -57,20 +57,15 @@ func TestFailoversKeepReplicatedData(t *testing.T) {
 	for _, topology := range []Topology{Sentinel, Cluster} {
 		t.Run(string(topology), func(t *testing.T) {
 			t.Parallel()
-			began := time.Now()
 			env := Private(t, Spec{Topology: topology})
-			t.Log("start", time.Since(began))
 			key := env.Lasting("k")
 			for i, failover := range []func(string) error{env.Failover, env.CrashFailover, env.Failover} {
 				old, err := env.Primary(key)
 				require.NoError(t, err)
 				require.NoError(t, old.Run("SET", key, strconv.Itoa(i)))
 				require.NoError(t, env.Replicated(key))
-				began = time.Now()
 				require.NoError(t, failover(key))
-				t.Log("failover", time.Since(began))
 				require.NoError(t, env.Settle())
-				t.Log("settled", time.Since(began))
 
 				promoted, err := env.Primary(key)
 				require.NoError(t, err)

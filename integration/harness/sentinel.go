@@ -61,10 +61,8 @@ func (s sentinel) primaries() ([]*Node, error) {
 	return []*Node{primary}, err
 }
 
-func (s sentinel) primary(string) (*Node, error) { return s.primaryAt(s.sentinels[0]) }
-
-func (s sentinel) primaryAt(watcher *Node) (*Node, error) {
-	addr, err := watcher.Strings("SENTINEL", "GET-MASTER-ADDR-BY-NAME", masterSet)
+func (s sentinel) primary(string) (*Node, error) {
+	addr, err := s.sentinels[0].Strings("SENTINEL", "GET-MASTER-ADDR-BY-NAME", masterSet)
 	if err != nil {
 		return nil, err
 	}
@@ -86,8 +84,9 @@ func (s sentinel) promote(_ string, old *Node, crash bool) (err error) {
 		return err
 	}
 	return awaitEach(s.sentinels, func(watcher *Node) error {
-		primary, err := s.primaryAt(watcher)
-		if primary == old {
+		// This changes when the Sentinel tells its clients, which is later than it starts to name the new primary.
+		state, err := masterState(watcher)
+		if _, port := old.hostPort(); state["port"] == port {
 			return fmt.Errorf("the Sentinel at %s still names %s:\n%s", watcher.addr, old.addr, watcher.Log())
 		}
 		return err
@@ -123,13 +122,17 @@ func demote(n, primary *Node) error {
 	)
 }
 
-// watches fails unless watcher is at rest, and knows primary, its replicas and the other Sentinels.
-func (s sentinel) watches(watcher, primary *Node) error {
+func masterState(watcher *Node) (map[string]string, error) {
 	reply, err := watcher.Do("SENTINEL", "MASTER", masterSet)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	state, err := reply.AsStrMap()
+	return reply.AsStrMap()
+}
+
+// watches fails unless watcher is at rest, and knows primary, its replicas and the other Sentinels.
+func (s sentinel) watches(watcher, primary *Node) error {
+	state, err := masterState(watcher)
 	if _, port := primary.hostPort(); state["port"] != port || state["flags"] != "master" {
 		return errors.Join(err, fmt.Errorf("the Sentinel at %s is not ready: %v", watcher.addr, state))
 	}

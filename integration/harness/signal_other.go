@@ -2,11 +2,8 @@
 
 package harness
 
-import (
-	"errors"
-	"os"
-)
+import "errors"
 
-func pause(*os.Process) error { return errors.ErrUnsupported }
+func pause(process) error { return errors.ErrUnsupported }
 
-func resume(*os.Process) error { return errors.ErrUnsupported }
+func resume(process) error { return errors.ErrUnsupported }

@@ -2,11 +2,8 @@
 
 package harness
 
-import (
-	"os"
-	"syscall"
-)
+import "syscall"
 
-func pause(p *os.Process) error { return p.Signal(syscall.SIGSTOP) }
+func pause(p process) error { return p.Signal(syscall.SIGSTOP) }
 
-func resume(p *os.Process) error { return p.Signal(syscall.SIGCONT) }
+func resume(p process) error { return p.Signal(syscall.SIGCONT) }

@@ -21,6 +21,8 @@ const (
 	lineBacklog = 4096
 )
 
+type process interface{ Signal(os.Signal) error }
+
 // order tells a worker process what to do.
 type order struct {
 	Job      string
