@@ -115,6 +115,6 @@ func (s *server) close() {
 	if s.client != nil {
 		limit, cancel := context.WithTimeout(context.Background(), closePatience)
 		defer cancel()
-		script.Await(limit, s.client.Close)
+		_, _ = script.Await(limit, s.client.Close)
 	}
 }
