@@ -34,7 +34,12 @@ func testLab(t *testing.T) *lab {
 // made returns a contender whose goroutines each get a section from next.
 func made(next func() section) contender {
 	return contender{connect: func(context.Context, *trial) (client, error) {
-		return func(string) (section, error) { return next(), nil }, nil
+		return func(name string) (section, error) {
+			if strings.Contains(name, "primer") {
+				return unguarded, nil
+			}
+			return next(), nil
+		}, nil
 	}}
 }
 

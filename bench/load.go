@@ -25,6 +25,7 @@ type load interface {
 type tally struct {
 	Elapsed time.Duration
 	CPU     time.Duration   // of the clients' process
+	JIT     time.Duration   // that the JVM spent compiling
 	Holds   []int64         // while measuring, for each goroutine
 	Waits   []time.Duration // that ended while measuring, or were still going at the end
 	Total   int64           // all holds that did their work, the warm-up's too
@@ -63,10 +64,18 @@ type worker struct {
 
 func startGo(ctx context.Context, t *trial, c contender) (load, error) {
 	l := &goLoad{trial: t, settled: make(chan struct{}), returned: make(chan struct{})}
-	for range t.clients {
+	var primers []section
+	for i := range t.clients {
 		open, err := c.connect(ctx, t)
 		if err != nil {
 			return nil, err
+		}
+		if t.family == locks {
+			primer, err := open(fmt.Sprint(t.lockName, "-primer", i))
+			if err != nil {
+				return nil, err
+			}
+			primers = append(primers, primer)
 		}
 		work, err := t.newWork()
 		if err != nil {
@@ -83,6 +92,9 @@ func startGo(ctx context.Context, t *trial, c contender) (load, error) {
 			}
 			l.workers = append(l.workers, &worker{section: section, work: work})
 		}
+	}
+	if err := prime(ctx, primers); err != nil {
+		return nil, err
 	}
 
 	runtime.GC() // the previous contender's garbage is not this one's cost
@@ -111,6 +123,16 @@ func startGo(ctx context.Context, t *trial, c contender) (load, error) {
 		}
 	}
 	return l, nil
+}
+
+// prime has each client take a lock of its own a few times, because clients connect lazily.
+func prime(ctx context.Context, primers []section) error {
+	return inParallel(ctx, len(primers), func(i int) (err error) {
+		for n := 0; n < 4 && err == nil; n++ {
+			err = primers[i](ctx, func() error { return nil })
+		}
+		return err
+	})
 }
 
 func (l *goLoad) loop(ctx context.Context, w *worker) {
@@ -193,7 +215,12 @@ func (t *trial) newWork() (func() error, error) {
 	if t.work != increment {
 		return func() error { return nil }, nil
 	}
-	rdb, err := t.dial(t.redisAddr)
+	// One connection, so that none is opened in the middle of a hold.
+	rdb, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{t.redisAddr}, PipelineMultiplex: -1})
+	if err != nil {
+		return nil, err
+	}
+	t.onClose(rdb.Close)
 	return func() error {
 		ctx := context.Background()
 		next, err := successor(rdb.Do(ctx, rdb.B().Get().Key(t.counter).Build()))
@@ -201,7 +228,7 @@ func (t *trial) newWork() (func() error, error) {
 			return err
 		}
 		return rdb.Do(ctx, rdb.B().Set().Key(t.counter).Value(next).Build()).Error()
-	}, err
+	}, nil
 }
 
 // counterValue reads the reply to a GET of the counter.

@@ -74,7 +74,7 @@ func parseFlags(args []string) (options, error) {
 	}
 	list(&o.workloads, "w", "comma-separated `workloads` (default all)", workloadNames())
 	list(&o.contenders, "c", "comma-separated `contenders` (default each workload's own)", contenderNames())
-	flags.DurationVar(&o.length, "length", time.Second, "measured time of a run, after a warm-up of a quarter of it")
+	flags.DurationVar(&o.length, "length", 800*time.Millisecond, "measured time of a run, after a warm-up of a quarter of it")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each contender in each workload")
 	flags.IntVar(&o.held, "held", 100_000, "locks in the workload held")
 	flags.DurationVar(&o.lease, "lease", 10*time.Second, "lease in the workload held")

@@ -30,7 +30,9 @@ func (l *lab) compare(ctx context.Context, w workload, entrants []contender, all
 			c := entrants[(i+round*len(entrants)/l.opt.runs)%len(entrants)]
 			if r := row[c.name]; r.err == nil {
 				var s sample
+				t0 := time.Now()
 				s, r.err = l.measure(ctx, w, c, l.opt.length)
+				log.Print(c.name, time.Since(t0)) // DEBUG
 				r.samples = append(r.samples, s)
 			}
 			if err := ctx.Err(); err != nil {
@@ -65,13 +67,25 @@ func (l *lab) prepare(ctx context.Context, c contender) (err error) {
 	if !c.jit {
 		return nil
 	}
+	return l.warmJVM(ctx, c)
+}
+
+// warmJVM runs c uncontended and contended until Redisson's JVM all but stops compiling.
+// ZooKeeper's does not say, and gets the least number of passes.
+func (l *lab) warmJVM(ctx context.Context, c contender) error {
+	const leastPasses, mostPasses, quiet = 2, 8, 0.1
 	log.Printf("%s: warming up the JVM", c.name)
-	for _, w := range []workload{
-		{clients: 1, goroutines: 8, ownNames: true},
-		{clients: 4, goroutines: 2, work: increment},
-	} {
-		if _, err := l.measure(ctx, w, c, 3*l.opt.length); err != nil {
-			return err
+	for pass, busy := 0, false; pass < leastPasses || busy && pass < mostPasses; pass++ {
+		busy = false
+		for _, w := range []workload{
+			{clients: 1, goroutines: 16, ownNames: true},
+			{clients: 4, goroutines: 2, work: increment},
+		} {
+			s, err := l.measure(ctx, w, c, l.opt.length)
+			if err != nil {
+				return err
+			}
+			busy = busy || s[compiling] > quiet
 		}
 	}
 	return nil
@@ -108,6 +122,8 @@ func (l *lab) measure(ctx context.Context, w workload, c contender, length time.
 	}
 	if c.java != 0 {
 		s[allocations] = math.NaN()
+	} else {
+		s[compiling] = math.NaN()
 	}
 	return s, nil
 }
@@ -179,5 +195,6 @@ func summarize(t tally, used usage) sample {
 		redisCPU:    used.cpu / holds,
 		clientCPU:   t.CPU.Seconds() / holds,
 		allocations: float64(t.mallocs) / holds,
+		compiling:   t.JIT.Seconds() / t.Elapsed.Seconds(),
 	}
 }

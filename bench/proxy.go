@@ -23,7 +23,11 @@ const (
 
 // serveProxy answers the questions "addr" and "cpu", and exits at the end of its input.
 func serveProxy(target string) error {
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	server, err := net.ResolveTCPAddr("tcp", target)
+	if err != nil {
+		return err
+	}
+	ln, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return err
 	}
@@ -37,7 +41,7 @@ func serveProxy(target string) error {
 		}
 		os.Exit(0)
 	}()
-	return delay.Serve(ln, target, addedDelay)
+	return delay.Serve(ln, server, addedDelay)
 }
 
 // proxyTo returns the address of the proxy to target.
@@ -85,8 +89,8 @@ func (l *lab) noteProxy(ctx context.Context, proxy *child, addr string) error {
 		return err
 	}
 	after, err := cpu()
-	note := fmt.Sprintf("A PING through the proxy takes %s (p99 %s), and %s of the proxy's CPU.",
-		formatTime(p50.Seconds()), formatTime(p99.Seconds()), formatTime((after-before).Seconds()/pings))
+	note := fmt.Sprintf("A PING through the proxy takes %s (p99 %s), which is %s more, and %s of the proxy's CPU.",
+		formatTime(p50.Seconds()), formatTime(p99.Seconds()), formatTime((p50-l.ping).Seconds()), formatTime((after-before).Seconds()/pings))
 	log.Print(note)
 	l.notes = append(l.notes, note)
 	return err

@@ -67,6 +67,9 @@ func (r *report) addWorkload(w workload) {
 	if w.clients*w.goroutines == 1 {
 		columns[slices.Index(columns, jain)] = reads
 	}
+	if r.results.best(w.name, []string{"redisson", "redisson-fair"}, compiling) != "" {
+		columns = append(columns, compiling)
+	}
 	t := table{{"contender"}}
 	for _, f := range columns {
 		t[0] = append(t[0], f.String())

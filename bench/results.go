@@ -26,6 +26,7 @@ const (
 	redisCPU
 	clientCPU
 	allocations
+	compiling
 	figureCount
 )
 
@@ -46,6 +47,7 @@ var figures = [figureCount]struct {
 	redisCPU:    {"Redis CPU", formatTime, false},
 	clientCPU:   {"client CPU", formatTime, false},
 	allocations: {"allocations", formatCount, false},
+	compiling:   {"JIT busy", func(v float64) string { return fmt.Sprintf("%.0f%%", 100*v) }, false},
 }
 
 func (f figure) String() string { return figures[f].name }
@@ -131,7 +133,7 @@ func formatCount(v float64) string {
 func formatTime(seconds float64) string {
 	value := seconds * 1e9
 	for _, unit := range []string{" ns", " µs", " ms"} {
-		if value < 999.5 {
+		if math.Abs(value) < 999.5 {
 			return formatCount(value) + unit
 		}
 		value /= 1000

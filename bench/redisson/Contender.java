@@ -45,7 +45,7 @@ public final class Contender {
   final List<Counter> counters = new ArrayList<>();
   final List<Worker> workers = new ArrayList<>();
   volatile Phase phase = Phase.WARMING;
-  long began, ended, cpu;
+  long began, ended, cpu, jit;
 
   public static void main(String[] args) throws Exception {
     Thread.setDefaultUncaughtExceptionHandler((thread, e) -> {
@@ -92,6 +92,7 @@ public final class Contender {
 
   void begin() {
     cpu = OS.getProcessCpuTime();
+    jit = compilingNanos();
     began = System.nanoTime();
     phase = Phase.MEASURING;
   }
@@ -100,6 +101,11 @@ public final class Contender {
     ended = System.nanoTime();
     phase = Phase.STOPPED;
     cpu = OS.getProcessCpuTime() - cpu;
+    jit = compilingNanos() - jit;
+  }
+
+  static long compilingNanos() {
+    return ManagementFactory.getCompilationMXBean().getTotalCompilationTime() * 1_000_000;
   }
 
   String finish() throws Exception {
@@ -114,7 +120,7 @@ public final class Contender {
     }
     for (var counter : counters) counter.socket.close();
     clients.forEach(RedissonClient::shutdown);
-    return "{\"Elapsed\":" + (ended - began) + ",\"CPU\":" + cpu + ",\"Total\":" + total
+    return "{\"Elapsed\":" + (ended - began) + ",\"CPU\":" + cpu + ",\"JIT\":" + jit + ",\"Total\":" + total
         + ",\"Holds\":[" + holds + "],\"Waits\":[" + waits + "]}";
   }
 

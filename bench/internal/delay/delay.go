@@ -7,6 +7,8 @@ package delay
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"net"
 	"time"
 )
@@ -16,12 +18,12 @@ const bufferSize = 32 << 10
 // parcel is data on its way to the server; without data, it is the end of the connection.
 type parcel struct {
 	due  time.Time
-	to   net.Conn
+	to   io.WriteCloser
 	data []byte
 }
 
 // Serve forwards ln's connections to target until ln is closed.
-func Serve(ln net.Listener, target string, delay time.Duration) error {
+func Serve(ln *net.TCPListener, target *net.TCPAddr, delay time.Duration) error {
 	alarm, err := newAlarm()
 	if err != nil {
 		return err
@@ -36,7 +38,7 @@ func Serve(ln net.Listener, target string, delay time.Duration) error {
 	go func() { failed <- deliver(queue, alarm, done) }()
 	go func() {
 		for {
-			client, err := ln.Accept()
+			client, err := ln.AcceptTCP()
 			if err != nil {
 				failed <- err
 				return
@@ -67,10 +69,16 @@ func deliver(queue <-chan parcel, alarm alarm, done <-chan struct{}) error {
 	}
 }
 
-func forward(client net.Conn, target string, delay time.Duration, queue chan<- parcel) {
-	server, err := net.Dial("tcp", target)
+func forward(accepted *net.TCPConn, target *net.TCPAddr, delay time.Duration, queue chan<- parcel) {
+	dialled, err := net.DialTCP("tcp", nil, target)
 	if err != nil {
-		_ = client.Close()
+		_ = accepted.Close()
+		return
+	}
+	client, clientErr := lean(accepted)
+	server, serverErr := lean(dialled)
+	if errors.Join(clientErr, serverErr) != nil {
+		_, _ = accepted.Close(), dialled.Close()
 		return
 	}
 	go func() {
@@ -84,7 +92,7 @@ func forward(client net.Conn, target string, delay time.Duration, queue chan<- p
 	queue <- parcel{due: time.Now().Add(delay), to: server}
 }
 
-func pump(from net.Conn, emit func([]byte)) {
+func pump(from io.Reader, emit func([]byte)) {
 	buf := make([]byte, bufferSize)
 	for {
 		n, err := from.Read(buf)

@@ -3,9 +3,11 @@
 package servers
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -45,7 +47,21 @@ func ZooKeeper(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return start(ctx, accepts, func(s *Server) (*exec.Cmd, error) {
+	// It accepts connections before it serves them.
+	ready := func(ctx context.Context, addr string) error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = conn.Close() }()
+		_ = conn.SetDeadline(time.Now().Add(time.Second))
+		_, _ = io.WriteString(conn, "srvr")
+		if status, _ := io.ReadAll(conn); !bytes.Contains(status, []byte("Mode: standalone")) {
+			return errors.New("not serving yet")
+		}
+		return nil
+	}
+	return start(ctx, ready, func(s *Server) (*exec.Cmd, error) {
 		config := filepath.Join(s.dir, "zoo.cfg")
 		text := "tickTime=2000\nmaxClientCnxns=0\nadmin.enableServer=false\nclientPortAddress=127.0.0.1\n" +
 			"clientPort=" + s.port + "\ndataDir=" + s.dir + "\n"

@@ -2,7 +2,13 @@
 
 package delay
 
-import "time"
+import (
+	"io"
+	"net"
+	"time"
+)
+
+func lean(conn *net.TCPConn) (io.ReadWriteCloser, error) { return conn, nil }
 
 type alarm struct{}
 

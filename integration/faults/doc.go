@@ -1,0 +1,21 @@
+// Package faults is the fault suite. It has only tests, and they need a Unix.
+//
+// Worker processes use every primitive that waits, while a seeded schedule breaks their links,
+// the workers themselves and the servers. After each fault every worker must get on again. At the
+// end nothing may be left, and the history of what the workers saw is checked:
+//
+//   - Live holds never weigh more than their lock or semaphore admits.
+//   - Fences rise from hold to hold.
+//   - A counter that is read and then written through Exec is exact.
+//   - No latch opens before enough count-downs have begun.
+//   - Every error is one that the call documents.
+//
+// No violation is excused, so the servers are set up to keep what they acknowledge: they restart
+// from an append-only file, and where a failover could lose writes the workers use WithReplicaAck.
+//
+//	go test -race ./integration/faults                                # each fault once, and the planted bugs
+//	RCOORD_SOAK=10m go test -v -count=1 -run Soak ./integration/faults # add -timeout 0 for more than 10m
+//
+// A failure prints its seed and the path of its history, which has one JSON event on each line.
+// RCOORD_SEED repeats the schedule and the workers' choices, though not their timing.
+package faults

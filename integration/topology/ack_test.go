@@ -1,0 +1,210 @@
+package topology_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/proxy"
+	"github.com/rcoord/rcoord/rlock"
+)
+
+// acked has a timeout that a healthy replica meets on a slow machine too.
+var acked = rcoord.WithReplicaAck(1, time.Second)
+
+var replicated = harness.Spec{Replicas: 1}
+
+// stall freezes the replicas for key, and returns what lets them catch up. Unlike a cut, it leaves
+// them connected, so that a WAIT which does not cover the write counts them.
+func stall(t *testing.T, env *harness.Env, key string) (resume func()) {
+	t.Helper()
+	require.NoError(t, env.Replicated(key))
+	replicas, err := env.Replicas(key)
+	require.NoError(t, err)
+	for _, replica := range replicas {
+		require.NoError(t, replica.Pause())
+	}
+	return func() {
+		for _, replica := range replicas {
+			require.NoError(t, replica.Resume())
+		}
+	}
+}
+
+func requireShortfall(t *testing.T, err error, what string) {
+	t.Helper()
+	require.ErrorIs(t, err, rcoord.ErrUnavailable, what)
+	require.ErrorContains(t, err, "replicas", what)
+}
+
+func TestUnacknowledgedAcquireLeavesNothing(t *testing.T) {
+	on(t, everyTopology, replicated, func(t *testing.T, env *harness.Env) {
+		c, other := env.Client(acked, quiet), env.Client()
+		releaseAll(t, parkAll(t, env, c, other, inSlot(env, "before-")), harness.Promptly)
+
+		defer stall(t, env, inSlot(env, ""))()
+		var failures []parked
+		for _, p := range primitives {
+			if key := inSlot(env, p.name); p.leased {
+				failures = append(failures, parked{primitive: p, key: key, done: harness.Go(func() error {
+					_, err := p.block(t.Context(), c, key)
+					return err
+				})})
+			}
+		}
+		for _, p := range failures {
+			requireShortfall(t, harness.Await(t, p.name+" fails", p.done), p.name)
+			harness.Within(t, harness.Promptly, p.name+" is free", func() bool {
+				release, err := p.block(t.Context(), other, p.key)
+				return err == nil && release(t.Context()) == nil
+			})
+		}
+	})
+}
+
+func TestUnacknowledgedRenewalIsALoss(t *testing.T) {
+	on(t, everyTopology, replicated, func(t *testing.T, env *harness.Env) {
+		const ttl = 3 * time.Second
+		name, lease := inSlot(env, "acked"), rcoord.WithWatchdogTTL(ttl)
+		_, hold := lock(t, rlock.New(env.Client(acked, lease, quiet), name))
+		_, control := lock(t, rlock.New(env.Client(lease), inSlot(env, "control")))
+		harness.Never(t, ttl+ttl/3, "a hold is lost with its replica in step", hold.Done())
+
+		defer stall(t, env, name)()
+		harness.Await(t, "the hold ends", hold.Done())
+		require.ErrorIs(t, hold.Err(), rcoord.ErrLost)
+		require.NoError(t, control.Unlock(t.Context()))
+	})
+}
+
+func TestUnacknowledgedFenceExtendAndExecFail(t *testing.T) {
+	on(t, everyTopology, replicated, func(t *testing.T, env *harness.Env) {
+		c, name := env.Client(acked), inSlot(env, "lock")
+		mu := rlock.New(c, name, rlock.WithFixedTTL(time.Minute))
+		held, hold := lock(t, mu)
+
+		resume := stall(t, env, name)
+		_, err := mu.Fence(held)
+		requireShortfall(t, err, "Fence")
+		requireShortfall(t, hold.Extend(held, time.Hour), "Extend")
+		_, err = mu.Exec(held, c.Redis().B().Setex().Key(inSlot(env, "data")).Seconds(60).Value("1").Build())
+		requireShortfall(t, err, "Exec")
+		require.ErrorIs(t, err, rcoord.ErrUnknownOutcome, "the primary has the write, and a failover would lose it")
+
+		resume()
+		_, err = mu.Fence(held)
+		require.NoError(t, err)
+		require.NoError(t, hold.Unlock(t.Context()))
+	})
+}
+
+func TestHandOffWaitsForTheReplica(t *testing.T) {
+	on(t, everyTopology, replicated, func(t *testing.T, env *harness.Env) {
+		name := env.Name("lock")
+		mu := rlock.New(env.Client(), name)
+		_, hold := lock(t, mu)
+		waiter, link := env.Proxied(acked, quiet)
+		in := harness.Go(func() error { return rlock.New(waiter, name).Do(t.Context(), nothing) })
+		harness.Eventually(t, "the waiter is queued", func() bool { return link.Count(proxy.Script(), proxy.Touching(name)) > 1 })
+
+		resume := stall(t, env, name)
+		require.NoError(t, hold.Unlock(t.Context()))
+		harness.Never(t, 2500*time.Millisecond, "the waiter returns with a grant that no replica has", in)
+		resume()
+		require.NoError(t, harness.AwaitWithin(t, harness.Patience, "the waiter is in", in))
+	})
+}
+
+// The second try finds its work done. If it then writes nothing, Redis 8 and Valkey acknowledge it at once.
+func TestRetryOnANewConnectionIsNotFalselyAcknowledged(t *testing.T) {
+	on(t, []harness.Topology{harness.Standalone}, replicated, func(t *testing.T, env *harness.Env) {
+		c, link := env.Proxied(acked, quiet)
+		name := env.Name("held")
+		mu := rlock.New(c, name, rlock.WithFixedTTL(time.Minute))
+		held, hold := lock(t, mu)
+		defer stall(t, env, name)()
+
+		calls := map[string]func() error{
+			"Fence":  func() error { _, err := mu.Fence(held); return err },
+			"Extend": func() error { return hold.Extend(held, time.Hour) },
+			"Exec": func() error {
+				_, err := mu.Exec(held, c.Redis().B().Setex().Key(env.Name("data")).Seconds(60).Value("1").Build())
+				return err
+			},
+		}
+		for _, p := range primitives {
+			if p.name == "mutex" || p.name == "setnx" || p.name == "writer" || p.name == "semaphore" {
+				calls[p.name] = func() error { _, err := p.block(t.Context(), c, env.Name(p.name)); return err }
+			}
+		}
+		for what, call := range calls {
+			// WAIT goes with every acknowledged script, and with no other.
+			lost := link.Once(proxy.DropRequest, proxy.Named("WAIT"))
+			requireShortfall(t, call(), what)
+			require.Equal(t, 1, lost.Hits(), what)
+		}
+	})
+}
+
+// rueidis would follow the redirect with the script alone, and keep the old primary's answer to WAIT.
+func TestRedirectIsNotFalselyAcknowledged(t *testing.T) {
+	t.Run("MOVED", func(t *testing.T) {
+		env := newCluster(t)
+		name := env.Name("lock")
+		stale, fresh := rlock.New(env.Client(acked, quiet), name), rlock.New(env.Client(acked), name)
+		require.NoError(t, stale.TryDo(t.Context(), nothing))
+		require.NoError(t, env.MigrateSlot(name))
+		require.NoError(t, fresh.TryDo(t.Context(), nothing), "the redirect is followed")
+
+		defer stall(t, env, name)()
+		requireShortfall(t, stale.TryDo(t.Context(), nothing), "acquire")
+	})
+
+	t.Run("ASK", func(t *testing.T) {
+		env := newCluster(t)
+		name := env.Name("lock")
+		_, hold := lock(t, rlock.New(env.Client(acked, quiet), name, rlock.WithFixedTTL(time.Minute)))
+		migration, err := env.BeginMigration(name)
+		require.NoError(t, err)
+		require.NoError(t, migration.Move(name))
+		require.NoError(t, hold.Extend(t.Context(), time.Hour), "the redirect is followed")
+
+		resume := stall(t, env, nameOn(t, env, migration.To))
+		requireShortfall(t, hold.Extend(t.Context(), 2*time.Hour), "Extend")
+		resume()
+		require.NoError(t, migration.Finish())
+		require.NoError(t, hold.Unlock(t.Context()))
+	})
+}
+
+func TestFailoverGrantsTwiceUnlessAcknowledged(t *testing.T) {
+	on(t, withFailover, replicated, func(t *testing.T, env *harness.Env) {
+		plain, plainLink := env.Proxied(quiet)
+		careful, carefulLink := env.Proxied(acked, quiet)
+		open := func(c *rcoord.Client, name string) *rlock.Mutex {
+			return rlock.New(c, inSlot(env, name), rlock.WithWatchdogTTL(time.Hour))
+		}
+		_, early := lock(t, open(careful, "early"))
+
+		require.NoError(t, env.CutReplication(inSlot(env, "")))
+		_, unreplicated := lock(t, open(plain, "plain"))
+		requireShortfall(t, open(careful, "careful").TryDo(t.Context(), nothing), "acquire")
+
+		// The holders are cut off with the primary. Otherwise tracking would soon tell them.
+		plainLink.Cut()
+		carefulLink.Cut()
+		require.NoError(t, env.CrashFailover(inSlot(env, "")))
+		second := env.Client()
+
+		_, again := lock(t, open(second, "plain"))
+		require.NoError(t, unreplicated.Err(), "without acknowledgement, two holds are live at once")
+		require.NoError(t, again.Unlock(t.Context()))
+
+		require.ErrorIs(t, open(second, "early").TryDo(t.Context(), nothing), rcoord.ErrNotAcquired, "an acknowledged hold survives")
+		require.NoError(t, early.Err())
+		require.NoError(t, open(second, "careful").TryDo(t.Context(), nothing), "this is the name's only grant")
+	})
+}

@@ -1,0 +1,185 @@
+package topology_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/proxy"
+	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rwatch"
+)
+
+func newCluster(t *testing.T) *harness.Env {
+	t.Helper()
+	t.Parallel()
+	return harness.Private(t, harness.Spec{Topology: harness.Cluster})
+}
+
+// nameOn returns a name that node serves.
+func nameOn(t *testing.T, env *harness.Env, node *harness.Node) string {
+	t.Helper()
+	for i := 0; ; i++ {
+		if name := env.Name(fmt.Sprint("on-", i)); primaryOf(t, env, name) == node {
+			return name
+		}
+	}
+}
+
+func TestGrantsStayWithinTheirShard(t *testing.T) {
+	env := newCluster(t)
+	kind := "message"
+	if env.ShardedPubSub() {
+		kind = "smessage"
+	}
+	holder := env.Client()
+	waiter, link := env.Proxied()
+	primaries, err := env.Primaries()
+	require.NoError(t, err)
+	require.NoError(t, env.ResetCalls())
+
+	for _, primary := range primaries {
+		name := nameOn(t, env, primary)
+		_, hold := lock(t, rlock.New(holder, name))
+		in := harness.Go(func() error { return rlock.New(waiter, name).Do(t.Context(), nothing) })
+		harness.Eventually(t, "the waiter is queued and subscribed", func() bool {
+			status, err := rlock.New(holder, name).Status(t.Context())
+			require.NoError(t, err)
+			return status.Waiters == 1 && link.Count(proxy.Script(), proxy.Touching(name)) > 1
+		})
+		grant := link.Once(proxy.HoldPush, proxy.Named(kind), proxy.Touching("inbox"))
+		require.NoError(t, hold.Unlock(t.Context()))
+		harness.Await(t, "the grant comes as "+kind, grant.Hit())
+		grant.Release()
+		require.NoError(t, harness.Await(t, "the waiter is in", in))
+	}
+
+	calls, err := env.Calls()
+	require.NoError(t, err)
+	if env.ShardedPubSub() {
+		require.GreaterOrEqual(t, calls["spublish"], len(primaries))
+		require.Zero(t, calls["publish"], "nothing is sent to the whole Cluster")
+	} else {
+		require.GreaterOrEqual(t, calls["publish"], len(primaries))
+	}
+}
+
+func TestSlotMigratesWhileWaitersComeAndGo(t *testing.T) {
+	env := newCluster(t)
+	name := env.Name("lock")
+	var inside, holds atomic.Int64
+	work := func(context.Context) error {
+		defer inside.Add(-1)
+		if inside.Add(1) > 1 {
+			return errors.New("two holders at once")
+		}
+		time.Sleep(time.Millisecond)
+		holds.Add(1)
+		return nil
+	}
+	running, stop := context.WithCancel(t.Context())
+	defer stop()
+	var contenders errgroup.Group
+	for _, open := range []func(*rcoord.Client, string, ...rlock.Option) *rlock.Mutex{rlock.New, rlock.New, rlock.NewFair} {
+		c := env.Client(quiet)
+		for _, wait := range []time.Duration{5 * time.Millisecond, 50 * time.Millisecond, time.Minute} {
+			contenders.Go(func() error {
+				for running.Err() == nil {
+					err := open(c, name, rlock.WithWait(wait)).Do(t.Context(), work)
+					if err != nil && !errors.Is(err, rcoord.ErrNotAcquired) && !errors.Is(err, rcoord.ErrUnavailable) {
+						return err
+					}
+					time.Sleep(5 * time.Millisecond)
+				}
+				return nil
+			})
+		}
+	}
+	awaitProgress := func() {
+		target := holds.Load() + 20
+		harness.Eventually(t, "the lock goes on changing hands", func() bool { return holds.Load() >= target })
+	}
+
+	for range 3 {
+		awaitProgress()
+		migration, err := env.BeginMigration(name)
+		require.NoError(t, err)
+		for moved := 1; moved > 0; {
+			time.Sleep(100 * time.Millisecond) // Requests meet each half-moved state.
+			moved, err = migration.MoveSome(1)
+			require.NoError(t, err)
+		}
+		require.NoError(t, migration.Finish())
+	}
+	awaitProgress()
+	stop()
+	require.NoError(t, harness.AwaitWithin(t, harness.Patience, "no waiter is stuck", harness.Go(contenders.Wait)))
+	harness.Within(t, harness.Promptly, "the lock is left free", func() bool { return env.Int("EXISTS", name) == 0 })
+}
+
+func TestHoldsLastThroughAStalledMigration(t *testing.T) {
+	env := newCluster(t)
+	const ttl = 3 * time.Second
+	c := env.Client(rcoord.WithWatchdogTTL(ttl))
+	moved, stayed := inSlot(env, "moved"), inSlot(env, "stayed")
+	_, first := lock(t, rlock.New(c, moved))
+	_, second := lock(t, rlock.New(c, stayed))
+	migration, err := env.BeginMigration(moved)
+	require.NoError(t, err)
+	require.NoError(t, migration.Move(moved))
+
+	harness.Never(t, ttl+ttl/3, "the hold on the moved key is lost", first.Done())
+	require.NoError(t, first.Unlock(t.Context()))
+	require.NoError(t, second.Unlock(t.Context()))
+	require.NoError(t, migration.Finish())
+	require.Zero(t, env.Int("EXISTS", moved, stayed))
+}
+
+func TestTransactionOnAHalfMovedSlot(t *testing.T) {
+	env := newCluster(t)
+	c, link := env.Proxied()
+	key := env.Lasting("total")
+	require.NoError(t, increment(t.Context(), c, key))
+	migration, err := env.BeginMigration(key)
+	require.NoError(t, err)
+	require.NoError(t, migration.Move(key))
+
+	watch := link.Once(proxy.HoldRequest, proxy.Named("WATCH"))
+	done := harness.Go(func() error { return increment(t.Context(), c, key) })
+	harness.Await(t, "WATCH is sent", watch.Hit())
+	watch.Release()
+	harness.Await(t, "WATCH is redirected", watch.Answered())
+	require.NoError(t, migration.Finish())
+	require.NoError(t, harness.Await(t, "the transaction ends", done))
+	require.EqualValues(t, 2, env.Int("GET", key))
+}
+
+func TestTransactionRefusesSeveralSlots(t *testing.T) {
+	env := newCluster(t)
+	c, mine, other := env.Client(), env.Name("{a}"), env.Name("{b}")
+	for what, test := range map[string]struct {
+		keys []string
+		fn   func(context.Context, *rwatch.Tx)
+	}{
+		"watched": {[]string{mine, other}, func(context.Context, *rwatch.Tx) {}},
+		"read":    {[]string{mine}, func(ctx context.Context, tx *rwatch.Tx) { tx.Read(ctx, tx.B().Get().Key(other).Build()) }},
+		"queued":  {[]string{mine}, func(_ context.Context, tx *rwatch.Tx) { tx.Queue(tx.B().Incr().Key(other).Build()) }},
+	} {
+		_, err := rwatch.Do(t.Context(), c, test.keys, func(ctx context.Context, tx *rwatch.Tx) error {
+			tx.Queue(tx.B().Incr().Key(mine).Build())
+			test.fn(ctx, tx)
+			return nil
+		})
+		require.ErrorIs(t, err, rcoord.ErrInvalid, what)
+		require.ErrorContains(t, err, "hash tag", what)
+		require.Empty(t, env.Keys(), what)
+	}
+}

@@ -1,0 +1,43 @@
+package topology_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/rlock"
+)
+
+func TestFullServerRenewsAndReleases(t *testing.T) {
+	topologies := []harness.Topology{harness.Standalone, harness.Cluster}
+	on(t, topologies, harness.Spec{Settings: []string{"maxmemory-policy noeviction"}}, func(t *testing.T, env *harness.Env) {
+		const ttl = 3 * time.Second
+		holder, waiter := env.Client(rcoord.WithWatchdogTTL(ttl)), env.Client()
+		all := parkAll(t, env, holder, waiter, env.Prefix)
+		_, unwanted := lock(t, rlock.New(holder, env.Name("unwanted")))
+
+		require.NoError(t, env.OnAll("CONFIG", "SET", "maxmemory", "1"))
+		for _, p := range primitives {
+			if p.leased {
+				_, err := p.block(t.Context(), waiter, env.Name("new-"+p.name))
+				require.ErrorIs(t, err, rcoord.ErrUnavailable, p.name)
+				require.ErrorContains(t, err, "OOM", p.name)
+			}
+		}
+		harness.Never(t, ttl+ttl/3, "a hold is lost on a full server", unwanted.Done())
+		require.NoError(t, unwanted.Unlock(t.Context()))
+		require.Zero(t, env.Int("EXISTS", env.Name("unwanted")))
+		for _, p := range all {
+			require.Empty(t, p.done, "%s returned before the release", p.name)
+			require.NoError(t, p.release(t.Context()), p.name)
+		}
+
+		require.NoError(t, env.OnAll("CONFIG", "SET", "maxmemory", "0"))
+		for _, p := range all {
+			require.NoError(t, harness.Await(t, p.name+" is in", p.done), p.name)
+		}
+	})
+}
