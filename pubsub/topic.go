@@ -155,7 +155,8 @@ func (t *Topic) Subscribe(ctx context.Context) (*Subscription, error) {
 		return nil, errs.About("subscribe to", t.name, err)
 	}
 	s := &Subscription{topic: t, wake: make(chan struct{}, 1)}
-	if s.listener, err = t.core.Subscribe(ctx, t.core.Topics(t.kind), t.target(), s.hear); err != nil {
+	if s.listener, err = t.core.Subscribe(ctx, t.core.Topics(t.kind), t.target(), script.Patience, s.hear); err != nil {
+		s.listener.Close()
 		return nil, errs.About("subscribe to", t.name, err)
 	}
 	return s, nil

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/core"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/hub"
 	"github.com/rcoord/rcoord/internal/script"
@@ -46,11 +45,7 @@ func (l *Latch) wait(ctx context.Context) error {
 	}
 	heard, hear := context.WithCancelCause(ctx)
 	defer hear(nil)
-	listener, err := l.listen(ctx, hear)
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
+	defer l.listen(ctx, hear, script.Attempt).Close()
 	// The round may have ended before the subscription began.
 	outcome, err := l.outcome(ctx, round.Number)
 	if err != nil {
@@ -68,9 +63,7 @@ func (l *Latch) wait(ctx context.Context) error {
 			return err
 		}
 		// An announcement may be on its way, and comes before the answer to a new subscription.
-		if barrier, err := l.listen(ctx, hear); err == nil {
-			barrier.Close()
-		}
+		l.listen(heard, hear, script.Patience).Close()
 	}
 	news := context.Cause(heard)
 	if err == nil || !errors.Is(news, errHeardZero) && !errors.Is(news, errHeardSet) {
@@ -86,27 +79,22 @@ func (l *Latch) wait(ctx context.Context) error {
 	return err
 }
 
-// listen has hear told of announcements. Without the right to Redisson's channel it does nothing.
-func (l *Latch) listen(ctx context.Context, hear func(error)) (listener *hub.Listener, err error) {
+// listen has hear told of announcements, from when Redis confirms the subscription. A wait does
+// not depend on that: without it, a count that Java takes to zero reads as removed.
+func (l *Latch) listen(ctx context.Context, hear func(error), patience time.Duration) *hub.Listener {
 	target, err := l.spec.Object.LatchChannel(ctx)
 	if err != nil {
-		return nil, err
+		return nil
 	}
-	err = persist(ctx, func() (err error) {
-		listener, err = l.spec.Core.Subscribe(ctx, l.spec.Core.Hub(), target, func(ev hub.Event) {
-			switch ev.Payload {
-			case "0":
-				hear(errHeardZero)
-			case "1":
-				hear(errHeardSet)
-			}
-		})
-		return err
+	listener, _ := l.spec.Core.Subscribe(ctx, l.spec.Core.Hub(), target, patience, func(ev hub.Event) {
+		switch ev.Payload {
+		case "0":
+			hear(errHeardZero)
+		case "1":
+			hear(errHeardSet)
+		}
 	})
-	if errors.Is(err, core.ErrRefused) {
-		return nil, nil
-	}
-	return listener, err
+	return listener
 }
 
 // outcome returns how a round has ended, or "" while it runs.

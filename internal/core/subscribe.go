@@ -9,15 +9,16 @@ import (
 
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/hub"
-	"github.com/rcoord/rcoord/internal/script"
 )
 
 // ErrRefused is matched by the error of a subscription that the server does not allow.
 var ErrRefused = errors.New("redis refused the subscription")
 
-// Subscribe listens to a target, and returns once the server has confirmed that. notify gets
-// the events that follow the confirmation, and must not block.
-func (c *Core) Subscribe(ctx context.Context, h *hub.Hub, target hub.Target, notify func(hub.Event)) (*hub.Listener, error) {
+// Subscribe listens to a target, and waits for up to patience for the server to confirm that.
+// notify gets the events that follow the confirmation, and must not block.
+//
+// The listener has to be closed after an error too. Until then it goes on trying.
+func (c *Core) Subscribe(ctx context.Context, h *hub.Hub, target hub.Target, patience time.Duration, notify func(hub.Event)) (*hub.Listener, error) {
 	if err := errs.Ended(ctx); err != nil {
 		return nil, err
 	}
@@ -34,23 +35,20 @@ func (c *Core) Subscribe(ctx context.Context, h *hub.Hub, target hub.Target, not
 			answer <- ev.Err
 		}
 	})
-	var err error
 	select {
 	case refusal := <-answer:
-		if refusal == nil {
-			return listener, nil
+		if refusal != nil {
+			return listener, errs.Both(ErrRefused, refusal)
 		}
-		err = errs.Both(ErrRefused, refusal)
-	case <-time.After(script.Patience):
-		err = fmt.Errorf("%w: no answer in time", errs.ErrUnavailable)
+		return listener, nil
+	case <-time.After(patience):
 		if last := trouble.Load(); last != nil {
-			err = fmt.Errorf("%w: %s", errs.ErrUnavailable, (*last).Error())
+			return listener, fmt.Errorf("%w: %s", errs.ErrUnavailable, (*last).Error())
 		}
+		return listener, fmt.Errorf("%w: no answer in time", errs.ErrUnavailable)
 	case <-ctx.Done():
-		err = errs.Unanswered(ctx)
+		return listener, errs.Unanswered(ctx)
 	case <-c.Life().Done():
-		err = errs.ErrClosed
+		return listener, errs.ErrClosed
 	}
-	listener.Close()
-	return nil, err
 }

@@ -48,7 +48,8 @@ func (s *Server) followClock() {
 			return
 		case <-ticker.C:
 			now := time.Now()
-			s.mini.FastForward(now.Sub(last))
+			// After a stall, catching up in full would also age the keys written during it.
+			s.mini.FastForward(min(now.Sub(last), 4*tick))
 			last = now
 		}
 	}
