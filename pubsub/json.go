@@ -14,7 +14,7 @@ import (
 var ErrDecode = errors.New("payload cannot be decoded")
 
 // Typed is a topic whose payloads are values of T in JSON.
-type Typed[T any] struct{ topic *Topic }
+type Typed[T any] struct{ topic Topic }
 
 // TypedMessage is a [Message] with its payload decoded.
 type TypedMessage[T any] struct {
@@ -30,7 +30,7 @@ func JSON[T any](t *Topic) *Typed[T] {
 	if t == nil {
 		t = &Topic{err: errs.Invalid("topic is nil")}
 	}
-	return &Typed[T]{t}
+	return &Typed[T]{*t}
 }
 
 // Publish is [Topic.Publish]. A value that JSON cannot express is [ErrInvalid].

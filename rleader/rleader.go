@@ -34,7 +34,7 @@ const (
 // Election is a named office. It is safe for concurrent use; each call of Run is a candidate.
 type Election struct {
 	spec  hold.Spec
-	mutex *rlock.Mutex
+	mutex rlock.Mutex
 }
 
 // Leader says who leads. The zero Leader means that nobody does.
@@ -46,7 +46,7 @@ type Leader struct {
 // New returns an election. The options are those of its lock; the lease is how long a leader that
 // has died stays in office.
 func New(c *rcoord.Client, name string, opts ...rlock.Option) *Election {
-	return &Election{spec: hold.NewSpec((*core.Core)(c), store.Lock, name), mutex: rlock.NewFair(c, name, opts...)}
+	return &Election{spec: hold.NewSpec((*core.Core)(c), store.Lock, name), mutex: *rlock.NewFair(c, name, opts...)}
 }
 
 // Run campaigns, and calls fn when elected. fn's ctx ends if the office is lost; once fn has
