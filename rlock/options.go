@@ -32,6 +32,7 @@ func WithFixedTTL(d time.Duration) Option {
 
 // WithMinHold keeps the lock taken until d after the grant, even if it is unlocked, or its
 // holder dies, sooner. With TryDo that makes a job run once per period. It does not apply to reads.
+// Extend and Transfer do not shorten it; Resume is a new grant, with its own Mutex's options.
 func WithMinHold(d time.Duration) Option {
 	return func(c *config) error {
 		if d < 0 || d > lease.Max {

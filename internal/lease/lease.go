@@ -165,8 +165,8 @@ func (l *Lease) finish(err error) error {
 	return err
 }
 
-// Extend gives a fixed lease d from now.
-func (l *Lease) Extend(ctx context.Context, d time.Duration) error {
+// Extend gives a fixed lease d from now. Redis keeps the name taken for at least keep.
+func (l *Lease) Extend(ctx context.Context, d, keep time.Duration) error {
 	l.extending.Lock()
 	defer l.extending.Unlock()
 	if err := l.Err(); err != nil {
@@ -182,12 +182,13 @@ func (l *Lease) Extend(ctx context.Context, d time.Duration) error {
 		l.arm()
 	}
 	l.mu.Unlock()
-	v, err := l.claim.Extend(ctx, d)
+	v, err := l.claim.Extend(ctx, max(d, keep))
 	if errors.Is(err, errs.ErrLost) {
 		return l.Lose(ErrRemoved)
 	} else if err != nil {
 		return err
 	}
+	v.TTL = min(v.TTL, d)
 	return l.prolong(v)
 }
 

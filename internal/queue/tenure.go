@@ -40,6 +40,22 @@ func (n *Tenure) EndTurn() {
 // ForgoMinHold makes Release free the name at once.
 func (n *Tenure) ForgoMinHold() { n.keepUntil = time.Time{} }
 
+// keep returns what is left of the minimum hold, rounded up to Redis's milliseconds.
+func (n *Tenure) keep() time.Duration {
+	if n.keepUntil.IsZero() {
+		return 0
+	}
+	if left := time.Until(n.keepUntil); left > 0 {
+		return left + time.Millisecond
+	}
+	return 0
+}
+
+// Extend gives a fixed lease d from now, and leaves the minimum hold as it is.
+func (n *Tenure) Extend(ctx context.Context, d time.Duration) error {
+	return n.Lease.Extend(ctx, d, n.keep())
+}
+
 // Release passes the tenure to the next local waiter, or else ends it. If Redis cannot be
 // told now, it is told in the background.
 func (n *Tenure) Release(ctx context.Context) error {
@@ -48,8 +64,8 @@ func (n *Tenure) Release(ctx context.Context) error {
 	}
 	lost := n.Stop()
 	// Redis may keep a lost hold for a little longer, but must keep a minimum hold.
-	keep := time.Until(n.keepUntil) + time.Millisecond
-	minHold := !n.keepUntil.IsZero() && keep > time.Millisecond
+	keep := n.keep()
+	minHold := keep > 0
 	if lost != nil {
 		n.vacate(!minHold)
 		return lost
@@ -96,7 +112,7 @@ func parkedOwner(token string) string { return token + ":0:transferred" }
 // Transfer ends the tenure but leaves the name taken for ttl, and returns the token for Resume.
 // If it fails, the name is freed.
 func (n *Tenure) Transfer(ctx context.Context, ttl time.Duration) (string, error) {
-	token := uuid.NewString()
+	token, ttl := uuid.NewString(), max(ttl, n.keep())
 	err := n.Stop()
 	if err == nil {
 		_, err = n.Claim().Rename(ctx, parkedOwner(token), ttl)
