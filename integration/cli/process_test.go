@@ -76,7 +76,7 @@ func TestFailedReleaseKeepsTheCommandsStatus(t *testing.T) {
 func TestNothingOutlivesAKilledRcoord(t *testing.T) {
 	t.Parallel()
 	u, _ := newUser(t)
-	p := u.start(sh(`trap '' TERM HUP; trap 'echo relayed' USR1; sleep 60 & echo in; wait; wait`, "lock", "a")...)
+	p := u.start(sh(`trap '' TERM HUP USR1; sleep 60 & trap 'echo relayed' USR1; echo in; until wait; do :; done`, "lock", "a")...)
 	p.expect("in")
 	p.signal(syscall.SIGUSR1)
 	p.expect("relayed") // So rcoord is past starting the command.

@@ -35,8 +35,9 @@ type bug struct {
 var bugs = []bug{
 	{
 		// A release that is sent again, because its reply was lost, ends the next holder's hold.
-		name: "no-owner-check", file: "internal/store/ops/release.lua", old: "if not store.drop(",
-		new:    "if string.find(KEY, %q, 1, true) and call('TYPE', KEY).ok == 'hash' then ARGV[3] = call('HKEYS', KEY)[1] end\nif not store.drop(",
+		name: "no-owner-check", file: "internal/store/express/release.lua", old: "local dropped",
+		new: `if string.find(KEYS[1], %q, 1, true) and redis.call('TYPE', KEYS[1]).ok == 'hash' then ARGV[3] = redis.call('HKEYS', KEYS[1])[1] end
+			local dropped`,
 		faults: []*fault{droppedReplies},
 	},
 	{

@@ -94,7 +94,9 @@ func (c cluster) view(n *Node) ([]member, error) {
 		line, _, _ = strings.Cut(line, " [") // slots in migration
 		fields := strings.Fields(line)
 		if i := slices.IndexFunc(c.nodes, func(n *Node) bool { return n.id == fields[0] }); i >= 0 {
-			members[i] = member{c.nodes[i], fields[3], strings.Contains(fields[2], "fail"), strings.Join(fields[8:], " ")}
+			flags := strings.Split(fields[2], ",")
+			suspect := slices.Contains(flags, "fail") || slices.Contains(flags, "fail?")
+			members[i] = member{c.nodes[i], fields[3], suspect, strings.Join(fields[8:], " ")}
 		}
 	}
 	if slices.Contains(members, member{}) {

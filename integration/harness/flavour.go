@@ -52,6 +52,7 @@ func (e endpoint) connect(tweaks ...Tweak) (rueidis.Client, error) {
 		if option.TLSConfig, err = trust(e.CertFile); err != nil {
 			return nil, err
 		}
+		option.Sentinel.TLSConfig = option.TLSConfig
 	}
 	shrink(&option)
 	option.AlwaysRESP2 = e.Flavour.RESP2

@@ -101,7 +101,7 @@ func TestUnacknowledgedFenceExtendAndExecFail(t *testing.T) {
 	})
 }
 
-func TestHandOffWaitsForTheReplica(t *testing.T) {
+func TestUnacknowledgedHandOffFails(t *testing.T) {
 	on(t, everyTopology, replicated, func(t *testing.T, env *harness.Env) {
 		name := env.Name("lock")
 		mu := rlock.New(env.Client(), name)
@@ -110,11 +110,10 @@ func TestHandOffWaitsForTheReplica(t *testing.T) {
 		in := harness.Go(func() error { return rlock.New(waiter, name).Do(t.Context(), nothing) })
 		harness.Eventually(t, "the waiter is queued", func() bool { return link.Count(proxy.Script(), proxy.Touching(name)) > 1 })
 
-		resume := stall(t, env, name)
+		defer stall(t, env, name)()
 		require.NoError(t, hold.Unlock(t.Context()))
-		harness.Never(t, 2500*time.Millisecond, "the waiter returns with a grant that no replica has", in)
-		resume()
-		require.NoError(t, harness.AwaitWithin(t, harness.Patience, "the waiter is in", in))
+		requireShortfall(t, harness.Await(t, "the waiter fails", in), "acquire")
+		harness.Within(t, harness.Promptly, "the grant is given back", func() bool { return env.Int("EXISTS", name) == 0 })
 	})
 }
 
@@ -166,17 +165,18 @@ func TestRedirectIsNotFalselyAcknowledged(t *testing.T) {
 	t.Run("ASK", func(t *testing.T) {
 		env := newCluster(t)
 		name := env.Name("lock")
-		_, hold := lock(t, rlock.New(env.Client(acked, quiet), name, rlock.WithFixedTTL(time.Minute)))
+		const ttl = 3 * time.Second
+		_, hold := lock(t, rlock.New(env.Client(acked, quiet), name, rlock.WithWatchdogTTL(ttl)))
 		migration, err := env.BeginMigration(name)
 		require.NoError(t, err)
 		require.NoError(t, migration.Move(name))
-		require.NoError(t, hold.Extend(t.Context(), time.Hour), "the redirect is followed")
+		harness.Never(t, ttl+ttl/3, "renewals do not follow the redirect", hold.Done())
 
 		resume := stall(t, env, nameOn(t, env, migration.To))
-		requireShortfall(t, hold.Extend(t.Context(), 2*time.Hour), "Extend")
+		harness.Await(t, "the hold ends", hold.Done())
+		require.ErrorIs(t, hold.Err(), rcoord.ErrLost)
 		resume()
 		require.NoError(t, migration.Finish())
-		require.NoError(t, hold.Unlock(t.Context()))
 	})
 }
 

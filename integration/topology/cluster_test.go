@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -36,9 +37,9 @@ func nameOn(t *testing.T, env *harness.Env, node *harness.Node) string {
 
 func TestGrantsStayWithinTheirShard(t *testing.T) {
 	env := newCluster(t)
-	kind := "message"
+	kind, listing := "message", "CHANNELS"
 	if env.ShardedPubSub() {
-		kind = "smessage"
+		kind, listing = "smessage", "SHARDCHANNELS"
 	}
 	holder := env.Client()
 	waiter, link := env.Proxied()
@@ -53,7 +54,11 @@ func TestGrantsStayWithinTheirShard(t *testing.T) {
 		harness.Eventually(t, "the waiter is queued and subscribed", func() bool {
 			status, err := rlock.New(holder, name).Status(t.Context())
 			require.NoError(t, err)
-			return status.Waiters == 1 && link.Count(proxy.Script(), proxy.Touching(name)) > 1
+			return status.Waiters == 1 && slices.ContainsFunc(primaries, func(n *harness.Node) bool {
+				inboxes, err := n.Strings("PUBSUB", listing, "*inbox*")
+				require.NoError(t, err)
+				return len(inboxes) > 0 && (n == primary || kind == "message")
+			})
 		})
 		grant := link.Once(proxy.HoldPush, proxy.Named(kind), proxy.Touching("inbox"))
 		require.NoError(t, hold.Unlock(t.Context()))

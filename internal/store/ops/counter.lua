@@ -16,6 +16,8 @@ return once(function()
     if math.abs(tonumber(value or 0) + tonumber(n)) >= 2 ^ 53 then
       return redis.error_reply('INVALID n would take the counter beyond 2^53-1')
     end
+    -- Expiry first: a server at maxmemory then allows a release.
+    if value then call('PEXPIRE', META, int(MONTH)) end
     reply = int(call('INCRBY', KEY, n))
   else
     if tonumber(value or 0) <= 0 then return '0' end
