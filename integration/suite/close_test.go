@@ -2,6 +2,7 @@ package suite
 
 import (
 	"context"
+	"errors"
 	"runtime/pprof"
 	"strings"
 	"testing"
@@ -100,7 +101,9 @@ func TestCloseClosesWhatDialOpened(t *testing.T) {
 	defer s.close(a)
 	h := s.lock(s.gate(a))
 	s.close(a)
-	require.ErrorIs(t, a.Redis().Do(s.ctx, a.Redis().B().Get().Key(s.beside()).Build()).Error(), rueidis.ErrClosing)
+	harness.Within(t, harness.Promptly, "the connections are closed", func() bool { // A Cluster's, in the background.
+		return errors.Is(a.Redis().Do(s.ctx, a.Redis().B().Type().Key(s.name).Build()).Error(), rueidis.ErrClosing)
+	})
 	require.ErrorIs(t, h.unlock(s.ctx), rcoord.ErrClosed)
 	require.True(t, s.taken())
 }

@@ -261,8 +261,8 @@ func TestWaitsWithThePoolExhausted(t *testing.T) {
 func TestDeadlinesHoldWithThePoolExhausted(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, harness.New(t), mutex)
-	a := s.starved()
 	for _, call := range []func(context.Context, *rcoord.Client) <-chan error{s.transact, s.trySubscribe} {
+		a := s.starved() // Anew: on a Cluster, rueidis's pool grows by one for each wait that is given up.
 		requireOnly(t, endsOnTime(t, func() <-chan error { return call(timeout(t, limit), a) }), rcoord.ErrUnavailable, context.DeadlineExceeded)
 	}
 }

@@ -140,6 +140,7 @@ func TestExecWithUnusualCommands(t *testing.T) {
 	m, b := rlock.New(c, l.Name("{m}")), c.Redis().B()
 	held, h := take(l.ctx, t, m.Lock)
 	require.Empty(t, must(m.Exec(held))(t))
+	require.Len(t, must(m.Exec(held, b.Time().Build()))(t), 1)
 
 	push := func(n int) rueidis.Completed { return command(b, "RPUSH", list, slices.Repeat([]string{"x"}, n)...) }
 	requireInvalid(t, errOf(m.Exec(held, push(1), push(10_000))), "command 1", "words")

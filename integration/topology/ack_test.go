@@ -108,7 +108,7 @@ func TestUnacknowledgedHandOffFails(t *testing.T) {
 		_, hold := lock(t, mu)
 		waiter, link := env.Proxied(acked, quiet)
 		in := harness.Go(func() error { return rlock.New(waiter, name).Do(t.Context(), nothing) })
-		harness.Eventually(t, "the waiter is queued", func() bool { return link.Count(proxy.Script(), proxy.Touching(name)) > 1 })
+		awaitCommand(t, link, "the waiter is queued", proxy.Subscribe(), proxy.Touching("inbox"))
 
 		defer stall(t, env, name)()
 		require.NoError(t, hold.Unlock(t.Context()))

@@ -140,6 +140,7 @@ func TestSubscriptionsFollowAMove(t *testing.T) {
 
 		promoted := s.happen()
 		s.awaitKnown(holder, holderLink, promoted)
+		s.awaitKnown(waiter, link, promoted)
 		for channel, open := range topics {
 			_, err := next(t, subs[channel])
 			require.ErrorIs(t, err, pubsub.ErrGap, channel)
@@ -159,6 +160,10 @@ func TestSubscriptionsFollowAMove(t *testing.T) {
 		// pub/sub, a Cluster sends it to whichever node has the inbox.
 		if s.Topology != harness.Cluster || s.ShardedPubSub() {
 			harness.Within(t, harness.Promptly, "the inbox is on the new primary", func() bool { return len(inboxes(t, s.Env, promoted)) > 0 })
+			harness.Within(t, harness.Promptly, "the waiter is queued there", func() bool {
+				status, err := rlock.New(holder, name).Status(t.Context())
+				return err == nil && status.Waiters == 1
+			})
 			grant := link.Once(proxy.HoldPush, proxy.Message(), proxy.Touching("inbox"), at(promoted))
 			require.NoError(t, hold.Unlock(t.Context()))
 			harness.Await(t, "the grant is pushed", grant.Hit())

@@ -93,7 +93,7 @@ func (l *line) send(s *step) {
 	defer t.steps.Leave()
 	ctx := t.steps.Context()
 	var out store.Outcome
-	mode, err := t.Runner.Mode(ctx)
+	mode, err := t.Runner.Mode(ctx, l.object.Key)
 	channel := t.inboxName(mode, l.object.Key)
 	if err == nil && len(s.moves) > 0 {
 		out, err = l.object.Step(ctx, mode, channel, s.moves)

@@ -2,6 +2,7 @@ package script
 
 import (
 	"context"
+	"time"
 )
 
 // Mode tells scripts and subscribers how messages travel.
@@ -25,23 +26,28 @@ func (m Mode) String() string {
 	}
 }
 
-// Mode returns how messages travel. On a Cluster the first call asks the server.
-func (r *Runner) Mode(ctx context.Context) (Mode, error) {
-	mode, err := r.probe(ctx)
-	for tries := 1; err != nil && tries < redials && classify(err) == unsent; tries++ {
-		mode, err = r.probe(ctx) // The question goes to any node, and one may be down.
+// Mode returns how messages travel. On a Cluster the first call asks the primary of key, so that
+// it depends on no other node.
+func (r *Runner) Mode(ctx context.Context, key string) (Mode, error) {
+	if mode := r.mode.Load(); mode != 0 {
+		return Mode(mode), nil
 	}
-	return mode, Explain(err)
+	for began, tries := time.Now(), 1; ; tries++ {
+		mode, err := r.probe(ctx, key)
+		if !Passing(err) || tries == redials || time.Since(began) > Patience {
+			return mode, Explain(err)
+		}
+	}
 }
 
-func (r *Runner) probe(ctx context.Context) (Mode, error) {
+func (r *Runner) probe(ctx context.Context, key string) (Mode, error) {
 	if mode := r.mode.Load(); mode != 0 {
 		return Mode(mode), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, Attempt)
 	defer cancel()
 	mode := Sharded
-	if err := r.rdb.Do(ctx, r.rdb.B().Arbitrary("PUBSUB", "SHARDNUMSUB").Build()).Error(); err != nil {
+	if err := r.rdb.Do(ctx, r.rdb.B().Arbitrary("PUBSUB", "SHARDNUMSUB").Build().SetSlot(key)).Error(); err != nil {
 		if classify(err) != refused {
 			return 0, err
 		}

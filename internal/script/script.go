@@ -171,7 +171,7 @@ func (r *Runner) Do(ctx context.Context, c Call) (Reply, error) {
 }
 
 func (r *Runner) attempt(ctx context.Context, c *Call) (rueidis.RedisMessage, error) {
-	mode, err := r.probe(ctx)
+	mode, err := r.probe(ctx, c.Keys[0])
 	if err != nil {
 		return rueidis.RedisMessage{}, err
 	}

@@ -82,7 +82,8 @@ func (c Claim) keysOf(ctx context.Context, cmds []rueidis.Completed) ([]string, 
 	for i, answer := range answers {
 		names, err := answer.AsStrSlice()
 		switch {
-		case err == nil || strings.Contains(err.Error(), "no key arguments"):
+		// Redis 7.0 refuses the question itself about a command of one word.
+		case err == nil || len(cmds[i].Commands()) == 1 || strings.Contains(err.Error(), "no key arguments"):
 		case strings.HasPrefix(err.Error(), "Invalid "):
 			return nil, errs.Invalid("command %d: %v", i, err)
 		default:

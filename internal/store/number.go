@@ -73,6 +73,6 @@ func (o Object) ReadLatch(ctx context.Context, round int64) (Round, error) {
 
 // LatchChannel returns Redisson's channel for a latch: 0 means zero, 1 set or deleted.
 func (o Object) LatchChannel(ctx context.Context) (hub.Target, error) {
-	mode, err := o.runner.Mode(ctx)
+	mode, err := o.runner.Mode(ctx, o.Key)
 	return Channel(mode, "redisson_countdownlatch__channel__{"+o.Key+"}"), err
 }

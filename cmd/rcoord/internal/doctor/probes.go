@@ -100,11 +100,11 @@ func (e *exam) pubsub(ctx context.Context) Finding {
 
 // echo publishes until a message comes back, in the way that grants travel on this topology.
 func (e *exam) echo(ctx context.Context) error {
-	mode, err := e.core.Runner().Mode(ctx)
+	b, channel := e.rdb.B(), e.scratch("echo")
+	mode, err := e.core.Runner().Mode(ctx, channel)
 	if err != nil {
 		return err
 	}
-	b, channel := e.rdb.B(), e.scratch("echo")
 	subscribe, verb := b.Subscribe().Channel(channel).Build().SetSlot(channel), "PUBLISH"
 	if mode == script.Sharded {
 		subscribe, verb = b.Ssubscribe().Channel(channel).Build(), "SPUBLISH"
