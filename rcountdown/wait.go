@@ -82,8 +82,8 @@ func (l *Latch) wait(ctx context.Context) error {
 // listen has hear told of announcements, from when Redis confirms the subscription. A wait does
 // not depend on that: without it, a count that Java takes to zero reads as removed.
 func (l *Latch) listen(ctx context.Context, hear func(error), patience time.Duration) *hub.Listener {
-	target, err := l.spec.Object.LatchChannel(ctx)
-	if err != nil {
+	target, ok := l.spec.Object.LatchChannel(ctx)
+	if !ok {
 		return nil
 	}
 	listener, _ := l.spec.Core.Subscribe(ctx, l.spec.Core.Hub(), target, patience, func(ev hub.Event) {

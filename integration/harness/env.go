@@ -247,8 +247,9 @@ func (e *Env) Tracking() bool { return !e.Flavour.RESP2 && !e.Flavour.NoCache }
 // ShardedPubSub reports whether the servers know SPUBLISH.
 func (e *Env) ShardedPubSub() bool {
 	e.t.Helper()
-	rdb := e.Redis()
-	known, err := rdb.Do(context.Background(), rdb.B().CommandInfo().CommandName("SPUBLISH").Build()).ToArray()
+	reply, err := e.nodes[slices.IndexFunc(e.nodes, (*Node).alive)].Do("COMMAND", "INFO", "SPUBLISH")
+	require.NoError(e.t, err)
+	known, err := reply.ToArray()
 	require.NoError(e.t, err)
 	return !known[0].IsNil()
 }

@@ -239,3 +239,21 @@ func TestLatchIsExactAtItsLargestCount(t *testing.T) {
 	require.NoError(t, latch.CountDown(l.ctx))
 	require.EqualValues(t, maxCount-1, must(latch.Count(l.ctx))(t))
 }
+
+// On a Cluster, these braces put Redisson's channel in another slot than the key.
+func TestLatchWaiterIgnoresNewsOfEarlierRounds(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	c := l.Client()
+	for i := range 6 {
+		name := l.Name("{" + strconv.Itoa(i) + "}l")
+		latch := rcountdown.New(c, name)
+		for range 5 {
+			require.True(t, must(latch.TrySetCount(l.ctx, 1))(t))
+			pending := l.waitOn(c, name)
+			require.Empty(t, pending)
+			require.NoError(t, latch.CountDown(l.ctx))
+			require.NoError(t, harness.Await(t, "the waiter returns", pending))
+		}
+	}
+}

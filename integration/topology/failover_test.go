@@ -106,13 +106,15 @@ func TestWaitersProgressAfterAMove(t *testing.T) {
 		promoted := s.happen()
 		agreed := time.Now()
 		s.awaitKnown(holder, holderLink, promoted)
-		known := time.Now()
 		limit := 2 * time.Second
 		if s.silent {
-			limit = harness.Promptly // The waiter's client finds out by itself, some time after the holder's.
+			// Each client finds out by itself, and then has requests to the old primary to wait out.
+			s.awaitKnown(waiter, waiterLink, promoted)
+			limit = harness.Promptly
 		}
+		known := time.Now()
 		releaseAll(t, all, limit)
-		t.Logf("every waiter was through %v after the holder's client knew the new primary, %v after the servers did",
+		t.Logf("every waiter was through %v after the clients knew the new primary, %v after the servers did",
 			time.Since(known).Round(time.Millisecond), time.Since(agreed).Round(time.Millisecond))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord/internal/hub"
+	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/script"
 )
 
@@ -72,7 +73,12 @@ func (o Object) ReadLatch(ctx context.Context, round int64) (Round, error) {
 }
 
 // LatchChannel returns Redisson's channel for a latch: 0 means zero, 1 set or deleted.
-func (o Object) LatchChannel(ctx context.Context) (hub.Target, error) {
+//
+// It reports false if the channel is not to be believed. On a Cluster, braces in the name can put
+// it on another node than the key, where news of an earlier round may arrive late. Java cannot
+// use such a latch either.
+func (o Object) LatchChannel(ctx context.Context) (hub.Target, bool) {
 	mode, err := o.runner.Mode(ctx, o.Key)
-	return Channel(mode, "redisson_countdownlatch__channel__{"+o.Key+"}"), err
+	channel := "redisson_countdownlatch__channel__{" + o.Key + "}"
+	return Channel(mode, channel), err == nil && (mode == script.Single || keys.Slot(channel) == keys.Slot(o.Key))
 }
