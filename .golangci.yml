@@ -40,6 +40,10 @@ linters:
       - path: (_test\.go$|^(integration|examples|bench)/)
         linters: [errcheck]
         text: "Close` is not checked"
+      # The examples on pkg.go.dev defer a release as a short program would.
+      - path: example_test\.go$
+        linters: [errcheck]
+        text: "(Unlock|Release)` is not checked"
       # Test helpers take t first, and rueidishook.Hook takes the client first.
       - path: (_test\.go$|^integration/)
         linters: [revive]

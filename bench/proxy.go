@@ -90,7 +90,7 @@ func (l *lab) noteProxy(ctx context.Context, proxy *child, addr string) error {
 	}
 	after, err := cpu()
 	note := fmt.Sprintf("A PING through the proxy takes %s (p99 %s), which is %s more, and %s of the proxy's CPU.",
-		formatTime(p50.Seconds()), formatTime(p99.Seconds()), formatTime((p50-l.ping).Seconds()), formatTime((after-before).Seconds()/pings))
+		formatTime(p50.Seconds()), formatTime(p99.Seconds()), formatTime((p50 - l.ping).Seconds()), formatTime((after-before).Seconds()/pings))
 	log.Print(note)
 	l.notes = append(l.notes, note)
 	return err

@@ -58,7 +58,7 @@ func (l *Latch) wait(ctx context.Context) error {
 	spec := l.spec
 	spec.Terms.Detail = round.Number
 	err = persist(heard, func() error { return spec.Await(heard) })
-	if reason, ok := errors.AsType[script.Reason](err); ok {
+	if reason, ok := errors.AsType[script.ReasonError](err); ok {
 		if err = verdict(string(reason)); !errors.Is(err, errVanished) {
 			return err
 		}

@@ -35,7 +35,7 @@ func WithFixedTTL(d time.Duration) Option {
 // Extend and Transfer do not shorten it; Resume is a new grant, with its own Mutex's options.
 func WithMinHold(d time.Duration) Option {
 	return func(c *config) error {
-		if d < 0 || d > lease.Max {
+		if d < 0 || d > lease.Longest {
 			return errs.Invalid("WithMinHold is %s; it must be from 0 to 10 years", d)
 		}
 		c.Terms.MinHold = d

@@ -35,7 +35,7 @@ func (t *transaction) attempt(ctx context.Context) ([]rueidis.RedisMessage, erro
 		return nil, err
 	}
 	tx := &Tx{transaction: t, session: s, builder: conn.B()}
-	defer tx.end() // For a panic.
+	defer tx.end() //nolint:errcheck // For a panic.
 	err = t.fn(ctx, tx)
 	queued, failure := tx.end()
 	switch {

@@ -158,7 +158,7 @@ func (c cluster) left(key string, old *Node) func(*Node) error {
 }
 
 func (c cluster) promote(key string, old *Node, crash bool) error {
-	replicas, err := c.Deployment.Replicas(key)
+	replicas, err := c.Replicas(key)
 	if len(replicas) == 0 {
 		return errors.Join(err, fmt.Errorf("harness: %s has no running replica", old.addr))
 	}

@@ -33,6 +33,6 @@ func topics(t *testing.T, p pair) {
 			java.call(kind+".publish", channel, payload)
 			bothHear(payload)
 		}
-		sub.Close()
+		require.NoError(t, sub.Close())
 	}
 }

@@ -44,9 +44,6 @@ func labOn(t *testing.T, env *harness.Env) *lab {
 	return &lab{Env: env, t: t, ctx: ctx}
 }
 
-// sub returns l for a subtest that shares its parent's clients.
-func (l *lab) sub(t *testing.T) *lab { return labOn(t, l.Sub(t)) }
-
 // tickets returns the length of a name's queue. family is lock, semaphore, counter or latch.
 func (l *lab) tickets(name, family string) int {
 	l.t.Helper()

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/redis/rueidis"
@@ -30,8 +31,8 @@ func edited(t *testing.T, rawURL string, user *url.Userinfo, parameters ...strin
 	u, err := url.Parse(rawURL)
 	require.NoError(t, err)
 	query := u.Query()
-	for i := 0; i < len(parameters); i += 2 {
-		query.Set(parameters[i], parameters[i+1])
+	for pair := range slices.Chunk(parameters, 2) {
+		query.Set(pair[0], pair[1])
 	}
 	u.User, u.RawQuery = user, query.Encode()
 	return u.String()

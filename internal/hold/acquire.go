@@ -98,4 +98,3 @@ func (s *Spec) find(ctx context.Context) *Hold {
 	}
 	return nil
 }
-

@@ -25,11 +25,13 @@ import (
 	"github.com/rcoord/rcoord/internal/store"
 )
 
+// The bounds of a lease.
 const (
-	// Min and Max bound a lease.
-	Min = 100 * time.Millisecond
-	Max = 10 * 365 * 24 * time.Hour
+	Shortest = 100 * time.Millisecond
+	Longest  = 10 * 365 * 24 * time.Hour
+)
 
+const (
 	// raiseAfter is when a hold that was handed over with a claim TTL gets its full lease.
 	raiseAfter = 50 * time.Millisecond
 	// trackAfter is when a hold has lasted long enough to be worth watching for removal.
@@ -47,8 +49,8 @@ var (
 
 // Check returns an ErrInvalid, naming the argument, if d cannot be a lease.
 func Check(argument string, d time.Duration) error {
-	if d < Min || d > Max {
-		return errs.Invalid("%s is %s; it must be from %s to 10 years", argument, d, Min)
+	if d < Shortest || d > Longest {
+		return errs.Invalid("%s is %s; it must be from %s to 10 years", argument, d, Shortest)
 	}
 	return nil
 }

@@ -98,17 +98,17 @@ func Passing(err error) bool {
 	return err != nil && classify(err) != refused && classify(err) != unwritable
 }
 
-// Reason is a script's refusal that only its caller understands.
-type Reason string
+// ReasonError is a script's refusal that only its caller understands.
+type ReasonError string
 
-func (r Reason) Error() string { return string(r) }
+func (r ReasonError) Error() string { return string(r) }
 
 // Refusal returns the error for a reason given by one of our scripts.
 func Refusal(reason string) error {
 	if message, ok := strings.CutPrefix(reason, invalidCode); ok {
 		return errs.Invalid("%s", message)
 	}
-	return Reason(reason)
+	return ReasonError(reason)
 }
 
 // Shortfall reports whether err means that too few replicas acknowledged a write.

@@ -6,7 +6,7 @@ import (
 )
 
 // Mode tells scripts and subscribers how messages travel.
-type Mode byte
+type Mode uint32
 
 // The modes.
 const (
