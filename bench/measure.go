@@ -30,9 +30,7 @@ func (l *lab) compare(ctx context.Context, w workload, entrants []contender, all
 			c := entrants[(i+round*len(entrants)/l.opt.runs)%len(entrants)]
 			if r := row[c.name]; r.err == nil {
 				var s sample
-				t0 := time.Now()
 				s, r.err = l.measure(ctx, w, c, l.opt.length)
-				log.Print(c.name, time.Since(t0)) // DEBUG
 				r.samples = append(r.samples, s)
 			}
 			if err := ctx.Err(); err != nil {
