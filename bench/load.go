@@ -106,6 +106,9 @@ func startGo(ctx context.Context, t *trial, c contender) (load, error) {
 			// Its own ctx, as a request has: one for all would be a mutex that all share.
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
+			if t.uncancellable {
+				ctx = context.Background()
+			}
 			l.loop(ctx, w)
 		})
 	}

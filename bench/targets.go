@@ -94,6 +94,7 @@ func (r results) targets() []check {
 	versus("own", ours, rate, "setnx", bound{aside: true})
 	own("solo", ours, reads, atMost(2.02)) // keep-alives and the edges of the run add a little
 	bestPeer("solo", rate, atLeast(0.9))
+	bestPeer("solo-bg", rate, bound{aside: true})
 	versus("watch", "rwatch", rate, "watch-loop", atLeast(2))
 	growth("holders-10000", "holders-10", "rsemaphore", atMost(2))
 	growth("waiters-10000", "waiters-10", "rsemaphore", atMost(2))

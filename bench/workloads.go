@@ -33,6 +33,7 @@ type workload struct {
 	pause               time.Duration
 	work                work
 	ownNames            bool // a name for each goroutine
+	uncancellable       bool // the calls get a ctx that never ends
 	delayed             bool // through the proxy
 	settle              bool // the warm-up begins once every goroutine has had a hold
 	holders             int  // permits that are kept throughout
@@ -73,6 +74,9 @@ func defineWorkloads() []workload {
 	}, {
 		name: "solo", title: "one goroutine, uncontended, nothing inside",
 		clients: 1, goroutines: 1, defaults: slices.Concat(onRedis, otherStores),
+	}, {
+		name: "solo-bg", title: "one goroutine, uncontended, nothing inside, a ctx that cannot be cancelled",
+		clients: 1, goroutines: 1, uncancellable: true, defaults: onRedis,
 	}, {
 		name: "watch", title: "WATCH, GET + SET on one key, 4 clients x 16 goroutines, 2 ms between transactions",
 		family: transactions, clients: 4, goroutines: 16, pause: pause, work: committed,

@@ -266,3 +266,21 @@ func TestDeadlinesHoldWithThePoolExhausted(t *testing.T) {
 		requireOnly(t, endsOnTime(t, func() <-chan error { return call(timeout(t, limit), a) }), rcoord.ErrUnavailable, context.DeadlineExceeded)
 	}
 }
+
+// Such a call sends its first request itself.
+func TestCallWithAContextThatNeverEnds(t *testing.T) {
+	t.Parallel()
+	each(t, waiting, func(t *testing.T, s *scene) {
+		ctx := context.WithoutCancel(s.ctx)
+		b, link := s.proxied()
+		reopen := s.shut(s.client())
+		pending := s.pass(ctx, b)
+		s.awaitWaiters(1)
+		reopen()
+		s.passed(pending)
+
+		link.BlackHole()
+		require.ErrorIs(t, harness.AwaitWithin(t, harness.Patience, "the call gives up", s.pass(ctx, b)), rcoord.ErrUnavailable)
+		link.KillAll()
+	})
+}

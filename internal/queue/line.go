@@ -169,16 +169,23 @@ func (l *line) wake(d time.Duration) {
 
 // advance does what the line's state calls for: a step, a timer for the next, or retiring.
 func (l *line) advance() {
+	if s := l.next(); s != nil {
+		go l.send(s)
+	}
+}
+
+// next is advance that leaves sending the step, if there is one, to its caller.
+func (l *line) next() *step {
 	t := l.table
 	if l.flight != nil || t.lines[l.object] != l {
-		return
+		return nil
 	}
 	if l.live == 0 && len(l.drops) == 0 {
 		l.rest()
 		if len(l.shared) == 0 {
 			l.retire()
 		}
-		return
+		return nil
 	}
 	left := time.Until(l.beatAt)
 	if !l.urgent && left > 0 {
@@ -191,14 +198,14 @@ func (l *line) advance() {
 		} else {
 			l.timer.Reset(left)
 		}
-		return
+		return nil
 	}
 	if !t.steps.Enter() {
 		l.retire()
-		return
+		return nil
 	}
 	l.flight = l.plan()
-	go l.send(l.flight)
+	return l.flight
 }
 
 // rest puts away what only a line with tickets needs.

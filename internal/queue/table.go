@@ -122,10 +122,18 @@ func (t *Table) await(ctx context.Context, o store.Object, terms Terms, wait tim
 		t.mu.Unlock()
 		return nil, errs.ErrClosed
 	}
+	// A request cannot be interrupted, so it is sent by another goroutine, which costs as much as a
+	// round trip on loopback. A first try that nothing can cut short is spared that.
+	direct := ctx.Done() == nil && !again && t.lines[o] == nil
 	l := t.line(o)
 	l.enter(w, terms, wait == 0, again)
-	l.advance()
+	s := l.next()
 	t.mu.Unlock()
+	if s != nil && direct {
+		l.send(s)
+	} else if s != nil {
+		go l.send(s)
+	}
 
 	var timeUp <-chan time.Time
 	if wait > 0 {
