@@ -72,7 +72,7 @@ func begin(t *testing.T, s scenario, seed uint64) *trial {
 		if t.Failed() {
 			path, err := tr.history.save(s.name)
 			require.NoError(t, err)
-			t.Logf("RCOORD_SEED=%d; the history is in %s", seed, path)
+			t.Logf("RCOORD_SEED=%d; the history is in %s\n%s", seed, path, env.Logs())
 		}
 	})
 	tr.awaitProgress("the start", now(), false)

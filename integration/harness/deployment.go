@@ -212,3 +212,16 @@ func statistic(line, name string) int {
 	n, _ := strconv.Atoi(text)
 	return n
 }
+
+// Logs returns the last lines of every server's and Sentinel's log, for explaining a failure.
+func (d *Deployment) Logs() string {
+	const shown = 30
+	var all strings.Builder
+	for _, n := range slices.Concat(d.nodes, d.sentinels) {
+		if n.Server != nil {
+			lines := slices.Collect(strings.Lines(n.Log()))
+			fmt.Fprintf(&all, "%s:\n%s", n.addr, strings.Join(lines[max(0, len(lines)-shown):], ""))
+		}
+	}
+	return all.String()
+}

@@ -38,6 +38,7 @@ func (s sentinel) start() error {
 			return err
 		}
 		s.sentinels = append(s.sentinels, node)
+		_ = node.Run("SENTINEL", "DEBUG", "INFO-PERIOD", "500") // Redis 6.2 lacks this, and takes 10 s to see a new role.
 	}
 	if err := each(s.sentinels, s.introduce); err != nil {
 		return err
@@ -87,7 +88,7 @@ func (s sentinel) promote(_ string, old *Node, crash bool) (err error) {
 		// This changes when the Sentinel tells its clients, which is later than it starts to name the new primary.
 		state, err := masterState(watcher)
 		if _, port := old.hostPort(); state["port"] == port {
-			return fmt.Errorf("the Sentinel at %s still names %s:\n%s", watcher.addr, old.addr, watcher.Log())
+			return fmt.Errorf("the Sentinel at %s still names %s", watcher.addr, old.addr)
 		}
 		return err
 	})
@@ -140,11 +141,12 @@ func (s sentinel) watches(watcher, primary *Node) error {
 }
 
 // reaches fails unless watcher has heard from so many peers of a kind, and is connected to them.
+// A Sentinel that has long seen a replica as a primary would undo that replica's next promotion.
 func reaches(watcher *Node, kind string, want int) error {
 	reply, err := watcher.Do("SENTINEL", kind, masterSet)
 	peers, _ := reply.ToArray()
 	for _, peer := range peers {
-		if state, _ := peer.AsStrMap(); state["runid"] != "" && !strings.Contains(state["flags"], ",") {
+		if state, _ := peer.AsStrMap(); state["runid"] != "" && !strings.Contains(state["flags"], ",") && state["role-reported"] != "master" {
 			want--
 		}
 	}
