@@ -51,12 +51,14 @@ type Topic struct {
 }
 
 // Option configures a Topic. A bad value makes every call on it fail with [ErrInvalid].
-type Option func(*Topic) error
+type Option func(*config) error
+
+type config Topic
 
 // WithBuffer sets how many messages wait for each subscriber, 1,024 unless set. When that many
 // do, newer ones are dropped, and show as one [ErrGap].
 func WithBuffer(n int) Option {
-	return func(t *Topic) error {
+	return func(t *config) error {
 		if n < 1 {
 			return errs.Invalid("WithBuffer is %d; it must be at least 1", n)
 		}
@@ -84,7 +86,7 @@ func NewPattern(c *rcoord.Client, pattern string, opts ...Option) *Topic {
 
 func newTopic(c *rcoord.Client, kind hub.Kind, name string, opts []Option) *Topic {
 	t := &Topic{core: (*core.Core)(c), kind: kind, name: name, buffer: 1024}
-	if t.err = hold.Apply(t, opts); name == "" {
+	if t.err = hold.Apply((*config)(t), opts); name == "" {
 		t.err = errs.Invalid("channel is empty")
 	}
 	return t

@@ -48,12 +48,14 @@ type Latch struct {
 }
 
 // Option configures a Latch. A bad value makes every call on it fail with [ErrInvalid].
-type Option func(*Latch) error
+type Option func(*config) error
+
+type config Latch
 
 // WithTTL makes a count that TrySetCount sets expire after d, of at least 100 ms, unless it has
 // reached zero. Without it, a count stays until then.
 func WithTTL(d time.Duration) Option {
-	return func(l *Latch) error {
+	return func(l *config) error {
 		l.ttl = d
 		return lease.Check("WithTTL", d)
 	}
@@ -63,7 +65,7 @@ func WithTTL(d time.Duration) Option {
 func New(c *rcoord.Client, name string, opts ...Option) *Latch {
 	l := &Latch{spec: hold.NewSpec((*core.Core)(c), store.Latch, name)}
 	l.spec.Wait, l.spec.Terms.Sharing = queue.Forever, queue.Together
-	l.spec.Refuse(hold.Apply(l, opts))
+	l.spec.Refuse(hold.Apply((*config)(l), opts))
 	return l
 }
 
