@@ -8,8 +8,8 @@ SOAK ?= 10m
 # The tests mostly wait for leases, so far more of them run at once than there are cores.
 GOTEST := go test -race -count=1 -parallel 16
 
-# The packages that run on every topology, server and flavour, and those that run once.
-PORTABLE := ./integration/suite ./integration/toolkit
+# The tests that run on every topology, server and flavour, and the packages that run once.
+PORTABLE := $(GOTEST) -parallel 28 ./integration/suite ./integration/toolkit
 ONCE = $(shell go list ./... | grep -Ev '/integration/(suite|toolkit)$$')
 
 # The matrix's servers, as conda-forge names them.
@@ -35,10 +35,10 @@ MATRIX := \
 test: redis
 	$(GOTEST) $(ONCE)
 	cd bench && $(GOTEST) ./...
-	$(GOTEST) $(PORTABLE)
+	$(PORTABLE)
 	@if command -v "$${RCOORD_SERVER:-redis-server}" >/dev/null; then \
 		for topology in sentinel cluster; do \
-			(set -x; RCOORD_TOPOLOGY=$$topology $(GOTEST) $(PORTABLE)) || exit; \
+			(set -x; RCOORD_TOPOLOGY=$$topology $(PORTABLE)) || exit; \
 		done; \
 	else echo 'SKIPPED: Sentinel and Cluster need redis-server on PATH; Docker offers one server only.'; fi
 
@@ -46,7 +46,7 @@ test-matrix: $(MATRIX) $(SERVERS)
 
 $(MATRIX): servers
 	RCOORD_SERVER=$(call binary,$(word 1,$(subst /, ,$@))) RCOORD_TOPOLOGY=$(word 2,$(subst /, ,$@)) \
-		RCOORD_FLAVOUR=$(word 3,$(subst /, ,$@)) $(GOTEST) $(PORTABLE)
+		RCOORD_FLAVOUR=$(word 3,$(subst /, ,$@)) $(PORTABLE)
 
 $(SERVERS): servers
 	RCOORD_SERVER=$(call binary,$@) $(GOTEST) ./integration/topology

@@ -29,6 +29,7 @@ type lab struct {
 	trials    int
 	notes     []string
 	profiles  profiles
+	stolen    time.Duration // before the run
 	closers
 }
 
@@ -38,7 +39,7 @@ func newLab(opt options) (_ *lab, err error) {
 		return nil, err
 	}
 	l := &lab{
-		opt: opt, redisAddr: redis.Addr(), profiles: profiles{cpu: opt.cpuProfile, heap: opt.memProfile},
+		opt: opt, redisAddr: redis.Addr(), stolen: stolen(), profiles: profiles{cpu: opt.cpuProfile, heap: opt.memProfile},
 		servers: map[string]string{}, proxies: map[string]string{}, prepared: map[string]error{},
 	}
 	l.onClose(redis.Close)
@@ -89,9 +90,18 @@ func (l *lab) conditions(took time.Duration) []string {
 	return append([]string{
 		fmt.Sprintf("Command: `%s`, which took %v.", strings.Join(append([]string{"go run ."}, os.Args[1:]...), " "), took.Round(time.Second)),
 		fmt.Sprintf("Figures are medians of %d runs of %v, each after %v of warm-up; ± is half their range.", l.opt.runs, l.opt.length, l.opt.warmUp()),
-		fmt.Sprintf("Machine: %s, %s, %d cores for clients and servers together.", runtime.GOOS, model, runtime.NumCPU()),
+		fmt.Sprintf("Machine: %s, %s, %d cores for clients and servers together; a hypervisor took %.0f%% of their time.",
+			runtime.GOOS, model, runtime.NumCPU(), 100*(stolen()-l.stolen).Seconds()/took.Seconds()/float64(runtime.NumCPU())),
 		"Go: " + strings.Join(versions, ", ") + ".",
 	}, l.notes...)
+}
+
+// stolen returns for how long, by Linux's count, the cores have waited for a hypervisor.
+func stolen() time.Duration {
+	stat, _ := os.ReadFile("/proc/stat")
+	var skip, ticks int64
+	_, _ = fmt.Sscanf(string(stat), "cpu %d %d %d %d %d %d %d %d", &skip, &skip, &skip, &skip, &skip, &skip, &skip, &ticks)
+	return time.Duration(ticks) * 10 * time.Millisecond
 }
 
 func (l *lab) flush(ctx context.Context) error {

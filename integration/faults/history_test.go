@@ -24,12 +24,12 @@ type history struct {
 	mu       sync.Mutex
 	events   []event
 	progress map[actorID]instant // each actor's latest hold
-	latest   map[int]string      // the latch that each worker last saw open
+	through  map[actorID]bool    // the latches that each worker has seen open
 	idle     int
 }
 
 func newHistory() *history {
-	return &history{progress: map[actorID]instant{}, latest: map[int]string{}}
+	return &history{progress: map[actorID]instant{}, through: map[actorID]bool{}}
 }
 
 func (h *history) add(e event) {
@@ -41,7 +41,7 @@ func (h *history) add(e event) {
 		h.progress[actorID{e.Worker, e.Object, e.Actor}] = e.At
 	case opened:
 		h.progress[actorID{e.Worker, latches, 0}] = e.At
-		h.latest[e.Worker] = e.Object
+		h.through[actorID{e.Worker, e.Object, 0}] = true
 	case idle:
 		h.idle++
 	default:
@@ -82,7 +82,7 @@ func (h *history) passed(latch string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for worker := 1; worker <= workers; worker++ {
-		if h.latest[worker] != latch {
+		if !h.through[actorID{worker, latch, 0}] {
 			return false
 		}
 	}
