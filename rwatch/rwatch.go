@@ -138,7 +138,7 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 			if err = script.Explain(trouble.error); !worthRetrying(trouble.error, troubles, time.Since(troubledAt)) {
 				return nil, err
 			}
-			pause = min(time.Millisecond<<min(troubles-1, 7), 100*time.Millisecond)
+			pause = script.Pause(troubles)
 		} else if errors.Is(err, ErrConflict) {
 			sink.Emit(ctx, event.Conflict, primitive, t.keys[0], began, err)
 			if conflicts, troubles = conflicts+1, 0; conflicts == t.attempts {

@@ -3,6 +3,8 @@ package script
 import (
 	"context"
 	"time"
+
+	"github.com/rcoord/rcoord/internal/task"
 )
 
 // Mode tells scripts and subscribers how messages travel.
@@ -34,7 +36,7 @@ func (r *Runner) Mode(ctx context.Context, key string) (Mode, error) {
 	}
 	for began, tries := time.Now(), 1; ; tries++ {
 		mode, err := r.probe(ctx, key)
-		if !Passing(err) || tries == redials || time.Since(began) > Patience {
+		if !Passing(err) || tries == redials || time.Since(began) > Patience || !task.Sleep(ctx, Pause(tries)) {
 			return mode, Explain(err)
 		}
 	}

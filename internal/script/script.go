@@ -160,14 +160,18 @@ func (r *Runner) Do(ctx context.Context, c Call) (Reply, error) {
 		if fault == unsent || fault == unanswered {
 			retry = tries < redials || c.persistent && reply.Doubtful
 		}
-		pause := min(time.Millisecond<<min(tries-1, 7), 100*time.Millisecond)
 		if !retry || c.Single || time.Since(reply.Sent) > Patience {
 			return reply, Explain(err)
 		}
-		if !task.Sleep(ctx, pause) {
+		if !task.Sleep(ctx, Pause(tries)) {
 			return reply, errs.Both(Explain(err), errs.Ended(ctx))
 		}
 	}
+}
+
+// Pause returns how long to wait after so many tries have failed.
+func Pause(tries int) time.Duration {
+	return min(time.Millisecond<<min(tries-1, 7), 100*time.Millisecond)
 }
 
 func (r *Runner) attempt(ctx context.Context, c *Call) (rueidis.RedisMessage, error) {
