@@ -36,7 +36,7 @@ linters:
       # seeded random numbers on purpose.
       - path: (_test\.go$|^(integration|examples|bench)/)
         linters: [gosec]
-        text: "^G(115|204|301|302|304|306|404|702|703):"
+        text: "^G(115|204|301|302|304|306|404|702|703|706):"
       - path: (_test\.go$|^(integration|examples|bench)/)
         linters: [errcheck]
         text: "Close` is not checked"

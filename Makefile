@@ -1,8 +1,6 @@
 # CONTRIBUTING.md describes these targets.
 
 TOOLS := $(CURDIR)/.tools
-GOLANGCI_VERSION := v2.15.0
-GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 SOAK ?= 10m
 
 # The tests mostly wait for leases, so far more of them run at once than there are cores.
@@ -12,22 +10,19 @@ GOTEST := go test -race -count=1 -parallel 16
 PORTABLE := $(GOTEST) -parallel 28 ./integration/suite ./integration/toolkit
 ONCE = $(shell go list ./... | grep -Ev '/integration/(suite|toolkit)$$')
 
-# The matrix's servers, as conda-forge names them.
+# The linter and the matrix's servers, as conda-forge names them.
+golangci := golangci-lint=2.12.2
 redis6 := redis-server=6.2.6
 redis8 := redis-server=8.8.0
 valkey := valkey-server=9.1.0
 SERVERS := redis6 redis8 valkey
 binary = $(TOOLS)/$(1)/bin/$(firstword $(subst =, ,$($(1))))
 
-# server/topology/flavours. Each server meets a Cluster and a single primary, as does each flavour
-# that changes what is sent.
+# server/topology/flavours. Each server also runs the topology tests, which have all three.
 MATRIX := \
-	redis6/sentinel/hook \
 	redis6/cluster/nocache \
-	redis8/standalone/resp2 \
-	redis8/cluster/replicas,otel \
-	valkey/sentinel/replicas,otel \
-	valkey/cluster/resp2,hook
+	redis8/sentinel/resp2,hook \
+	valkey/cluster/replicas,otel
 
 .NOTPARALLEL:
 .PHONY: test test-matrix test-interop soak bench lint cross redis servers linter $(MATRIX) $(SERVERS)
@@ -60,16 +55,18 @@ soak: redis
 bench: redis
 	cd bench && go run .
 
+# With -race, so that the tests find their dependencies compiled.
+lint: export GOFLAGS += -race
 lint: linter
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \
 		test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go vet -tags interop ./...
-	$(GOLANGCI) run ./...
-	cd bench && go vet ./... && $(GOLANGCI) run ./...
+	$(call binary,golangci) run ./...
+	cd bench && go vet ./... && $(call binary,golangci) run ./...
 
 cross:
-	GOOS=darwin GOARCH=arm64 go build ./...
-	GOOS=windows GOARCH=amd64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build . ./r... ./pubsub ./cmd/...
+	GOOS=windows GOARCH=amd64 go build . ./r... ./pubsub ./cmd/...
 
 redis:
 	@command -v "$${RCOORD_SERVER:-redis-server}" >/dev/null || docker info >/dev/null 2>&1 || { \
@@ -79,10 +76,7 @@ redis:
 servers: $(SERVERS:%=$(TOOLS)/%/bin)
 
 $(TOOLS)/%/bin:
-	@command -v micromamba >/dev/null || { echo 'The matrix gets its servers from conda-forge: install micromamba.'; exit 1; }
+	@command -v micromamba >/dev/null || { echo '$($*) comes from conda-forge: install micromamba.'; exit 1; }
 	micromamba create --quiet --yes --prefix $(TOOLS)/$* --override-channels --channel conda-forge $($*)
 
-linter: $(GOLANGCI)
-
-$(GOLANGCI):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+linter: $(TOOLS)/golangci/bin

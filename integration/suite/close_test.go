@@ -17,7 +17,8 @@ import (
 
 func (s *scene) close(c *rcoord.Client) {
 	s.t.Helper()
-	require.NoError(s.t, harness.Await(s.t, "Close returns", harness.Go(c.Close)))
+	// On a silent link, Close can have to wait out one of rueidis's dials.
+	require.NoError(s.t, harness.AwaitWithin(s.t, harness.Patience, "Close returns", harness.Go(c.Close)))
 }
 
 func TestCloseFailsWaitersAndLaterCalls(t *testing.T) {

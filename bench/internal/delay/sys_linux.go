@@ -29,7 +29,7 @@ func call(whenReady func(func(uintptr) bool) error, trap uintptr, p []byte) (int
 	var n uintptr
 	var errno syscall.Errno
 	err := whenReady(func(fd uintptr) bool {
-		n, _, errno = unix.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+		n, _, errno = unix.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p))) //nolint:gosec // The system call's buffer.
 		return errno != unix.EAGAIN
 	})
 	switch {
@@ -46,8 +46,10 @@ func call(whenReady func(func(uintptr) bool) error, trap uintptr, p []byte) (int
 func (f rawFile) Read(p []byte) (int, error) { return call(f.raw.Read, unix.SYS_READ, p) }
 
 func (f rawFile) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+	for written < len(p) && err == nil {
+		var n int
 		n, err = call(f.raw.Write, unix.SYS_WRITE, p[written:])
+		written += n
 	}
 	return written, err
 }
@@ -71,7 +73,7 @@ func newAlarm() (alarm, error) {
 
 func (a alarm) sleep(d time.Duration) error {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}
-	if _, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, a.fd, 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0); errno != 0 {
+	if _, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, a.fd, 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0); errno != 0 { //nolint:gosec // The same.
 		return os.NewSyscallError("timerfd_settime", errno)
 	}
 	var expirations [8]byte

@@ -65,7 +65,8 @@ function store.refused()
   local value = try('GET', KEY)
   if value == false then return end
   mark('poller', 2000)
-  if not value or not ours(owner(value)) then mark('stranger', 5000) end
+  local holder = value and owner(value) or try('HRANDFIELD', KEY) -- Readers have neither, and are ours.
+  if holder and not ours(holder) then mark('stranger', 5000) end
 end
 
 function store.outlook()
@@ -80,7 +81,7 @@ end
 function store.released()
   if marked('stretch') then return end
   if marked('stranger') then
-    standBack(200, 100)
+    standBack(200, 250)
   elseif marked('poller') then
     standBack(15, 100)
   end
