@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,7 +24,16 @@ import (
 	"github.com/rcoord/rcoord/integration/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	// Under nohup or in a script's background these are ignored, which rcoord would inherit and
+	// respect. A signal that is caught here is back to its default there.
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
+	harness.Main(m)
+}
 
 // build puts the command beside the test binary, where go test cleans up. The tests start it
 // hundreds of times, which the race detector makes slow: GOFLAGS=-race turns that on for it too.
@@ -50,6 +60,8 @@ type user struct {
 	url    string
 	prefix string
 	env    []string
+	// wrapper is a program that runs rcoord, such as nohup.
+	wrapper []string
 }
 
 func newUser(t *testing.T) (user, *harness.Env) {
@@ -109,7 +121,8 @@ type result struct {
 func (u user) start(args ...string) *process {
 	u.t.Helper()
 	p := &process{t: u.t, lines: make(chan string, 1<<12), exited: make(chan struct{})}
-	p.cmd = exec.Command(u.binary(), append([]string{"--prefix", u.prefix}, args...)...)
+	argv := slices.Concat(u.wrapper, []string{u.binary(), "--prefix", u.prefix}, args)
+	p.cmd = exec.Command(argv[0], argv[1:]...)
 	p.cmd.Env, p.cmd.Stderr, p.cmd.SysProcAttr = u.environment(), &p.stderr, &syscall.SysProcAttr{Setpgid: true}
 	// Pipes of our own: those of package exec close when rcoord exits, hiding what outlives it.
 	stdin, keys, err := os.Pipe()

@@ -107,6 +107,21 @@ func TestSignalsArePassedOnUnderTheLock(t *testing.T) {
 	require.Equal(t, "free", u.inspect("a").Kind)
 }
 
+func TestNohupKeepsHangupFromWaiterAndCommand(t *testing.T) {
+	t.Parallel()
+	u, _ := newUser(t)
+	u.wrapper = []string{"nohup"}
+	holder := u.hold("lock", "a")
+	waiter := u.queue("lock", "a")
+	u.awaitWaiters("a", 1)
+	holder.signal(syscall.SIGHUP)
+	waiter.signal(syscall.SIGHUP)
+	harness.Never(t, 300*time.Millisecond, "the waiter starts or ends", waiter.lines)
+	holder.finish()
+	waiter.expect("in")
+	waiter.finish()
+}
+
 func TestLockIsKeptWhileAGrandchildCleansUp(t *testing.T) {
 	t.Parallel()
 	u, _ := newUser(t)

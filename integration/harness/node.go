@@ -34,10 +34,10 @@ func (n *Node) hostPort() (host, port string) {
 func (n *Node) alive() bool { return n.Server == nil || n.Running() }
 
 // Pause freezes the server with SIGSTOP. A paused replica stays connected, and acknowledges nothing.
-func (n *Node) Pause() error { return pause(n.Server) }
+func (n *Node) Pause() error { return pause(n.Pid()) }
 
 // Resume lets a paused server go on.
-func (n *Node) Resume() error { return resume(n.Server) }
+func (n *Node) Resume() error { return resume(n.Pid()) }
 
 // Do sends one command to this node, on a connection of its own, and follows no redirect.
 func (n *Node) Do(args ...string) (rueidis.RedisMessage, error) {

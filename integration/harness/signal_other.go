@@ -4,6 +4,6 @@ package harness
 
 import "errors"
 
-func pause(process) error { return errors.ErrUnsupported }
+func pause(int) error { return errors.ErrUnsupported }
 
-func resume(process) error { return errors.ErrUnsupported }
+func resume(int) error { return errors.ErrUnsupported }

@@ -21,8 +21,6 @@ const (
 	lineBacklog = 4096
 )
 
-type process interface{ Signal(os.Signal) error }
-
 // order tells a worker process what to do.
 type order struct {
 	Job      string
@@ -141,14 +139,14 @@ func (w *Worker) Kill() {
 	<-w.exited
 }
 
-// Pause freezes the worker with SIGSTOP.
+// Pause freezes the worker with SIGSTOP, and returns once it has stopped.
 func (w *Worker) Pause() {
 	w.t.Helper()
-	require.NoError(w.t, pause(w.cmd.Process))
+	require.NoError(w.t, pause(w.cmd.Process.Pid))
 }
 
 // Resume lets a paused worker go on.
 func (w *Worker) Resume() {
 	w.t.Helper()
-	require.NoError(w.t, resume(w.cmd.Process))
+	require.NoError(w.t, resume(w.cmd.Process.Pid))
 }

@@ -190,9 +190,10 @@ func writeLate(child *harness.Child) error {
 	child.Say("%d", token)
 	child.Hear()
 	_, err = m.Exec(context.WithoutCancel(held), command(c.Redis().B(), "SET", child.Args[1], "stale"))
-	for _, err := range []error{err, context.Cause(held), h.Unlock(held)} {
+	cause := context.Cause(held)
+	for what, err := range map[string]error{"Exec": err, "the ctx's cause": cause, "Unlock": h.Unlock(held)} {
 		if !errors.Is(err, rlock.ErrLost) {
-			return errors.Join(fmt.Errorf("want %w", rlock.ErrLost), err)
+			return errors.Join(fmt.Errorf("%s: want %w", what, rlock.ErrLost), err)
 		}
 	}
 	return nil

@@ -144,8 +144,8 @@ func (s *Server) Running() bool { return s.process().running() }
 // Log returns what the latest process has written.
 func (s *Server) Log() string { return s.process().output.String() }
 
-// Signal sends the process a signal.
-func (s *Server) Signal(sig os.Signal) error { return s.process().cmd.Process.Signal(sig) }
+// Pid returns the id of the latest process.
+func (s *Server) Pid() int { return s.process().cmd.Process.Pid }
 
 // Stop asks the server to shut down, kills it if it does not, and returns once it has gone.
 func (s *Server) Stop() { s.process().stop() }
