@@ -92,11 +92,14 @@ func (l *Lease) Bind(h Holder) error {
 	defer l.mu.Unlock()
 	l.holder = h
 	l.count.Store(1)
-	if l.err == nil && !time.Now().Before(l.deadline) {
+	if l.err == nil && l.expired() {
 		return errExpired
 	}
 	return l.err
 }
+
+// expired reads one clock, where time.Now would read two.
+func (l *Lease) expired() bool { return time.Until(l.deadline) <= 0 }
 
 // SetCount sets the hold count that the next renewal writes.
 func (l *Lease) SetCount(n int) { l.count.Store(int64(n)) }
@@ -109,7 +112,7 @@ func (l *Lease) Renewed() bool { return l.renewed }
 func (l *Lease) Err() error {
 	l.mu.Lock()
 	err := l.err
-	if err == nil && !time.Now().Before(l.deadline) {
+	if err == nil && l.expired() {
 		return l.finish(errExpired)
 	}
 	l.mu.Unlock()
@@ -126,7 +129,7 @@ func (l *Lease) Lose(err error) error {
 func (l *Lease) Stop() error {
 	l.mu.Lock()
 	l.holder = nil
-	if !time.Now().Before(l.deadline) {
+	if l.expired() {
 		if err := l.finish(errExpired); errors.Is(err, errs.ErrLost) {
 			return err
 		}
@@ -197,7 +200,7 @@ func (l *Lease) Extend(ctx context.Context, d, keep time.Duration) error {
 // prolong takes in a TTL that Redis has reported.
 func (l *Lease) prolong(v store.Validity) error {
 	l.mu.Lock()
-	if l.err != nil || !time.Now().Before(l.deadline) {
+	if l.err != nil || l.expired() {
 		return l.finish(errExpired)
 	}
 	defer l.mu.Unlock()
