@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/rcoord/rcoord/integration/harness"
 	"github.com/rcoord/rcoord/integration/proxy"
 	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rsemaphore"
 )
 
 // acked has a timeout that a healthy replica meets on a slow machine too.
@@ -114,6 +116,39 @@ func TestUnacknowledgedHandOffFails(t *testing.T) {
 		require.NoError(t, hold.Unlock(t.Context()))
 		requireShortfall(t, harness.Await(t, "the waiter fails", in), "acquire")
 		harness.Within(t, harness.Promptly, "the grant is given back", func() bool { return env.Int("EXISTS", name) == 0 })
+	})
+}
+
+// A Counter's units have no lease, so only a request can give them back, and that may never arrive.
+func TestCounterCutOffBeforeItsAcknowledgementSaysSo(t *testing.T) {
+	on(t, []harness.Topology{harness.Standalone}, replicated, func(t *testing.T, env *harness.Env) {
+		for _, how := range []string{"outage", "cancel", "waiting"} {
+			c, link := env.Proxied(acked, quiet)
+			name := env.Lasting(how)
+			stock := rsemaphore.NewCounter(env.Client(), name)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			confirmation := link.Once(proxy.HoldRequest, proxy.Script("renew"))
+			if how != "waiting" {
+				require.NoError(t, stock.Add(ctx, 1))
+			}
+			taken := harness.Go(func() error { return rsemaphore.NewCounter(c, name).Acquire(ctx, 1) })
+			if how == "waiting" {
+				awaitCommand(t, link, "the waiter is queued", proxy.Subscribe(), proxy.Touching("inbox"))
+				require.NoError(t, stock.Add(ctx, 1))
+			}
+			harness.Await(t, "the unit is taken", confirmation.Hit())
+			if how == "cancel" {
+				link.BlackHole()
+				cancel()
+			} else {
+				link.Cut()
+			}
+			require.ErrorIs(t, harness.Await(t, "Acquire fails", taken), rcoord.ErrUnknownOutcome, how)
+			require.Zero(t, env.Int("GET", name), how)
+			link.Heal()
+			harness.Within(t, harness.Patience, "the unit is given back", func() bool { return env.Int("GET", name) == 1 })
+		}
 	})
 }
 

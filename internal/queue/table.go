@@ -98,6 +98,9 @@ func (t *Table) Acquire(ctx context.Context, o store.Object, terms Terms, wait t
 		// A grant that lapsed, or an outage that came just now, only means waiting on.
 		lapsed := errors.Is(err, errs.ErrLost)
 		switch {
+		case o.Spends && !lapsed && !script.Shortfall(err):
+			// No lease would bring it back, and the leave may not get through either.
+			return nil, errs.Both(err, errs.ErrUnknownOutcome)
 		case ctx.Err() != nil:
 			return nil, errs.Unanswered(ctx)
 		case !lapsed && (!w.waited || script.Shortfall(err) || !errors.Is(err, errs.ErrUnavailable)):
