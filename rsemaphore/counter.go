@@ -28,8 +28,8 @@ func (c *Counter) TrySet(ctx context.Context, n int64) (bool, error) {
 }
 
 // Acquire waits until the counter is at least n, and takes n. Callers are served in arrival order.
-// On failure it returns an [rcoord.AcquireError] and, unless that matches [ErrUnknownOutcome],
-// has taken nothing.
+// On failure it returns an [rcoord.AcquireError], and the caller owes no Release: units that were
+// taken just as it gave up are given back in the background, if Redis answers within a minute.
 func (c *Counter) Acquire(ctx context.Context, n int64) error { return take(ctx, c.spec, n) }
 
 // TryAcquire is Acquire that never waits. It does not overtake those who do.
