@@ -158,6 +158,24 @@ func TestAllEndsWithAnyMember(t *testing.T) {
 	}
 }
 
+// On a silent link, members that waited for each other's release would run out meanwhile.
+func TestAllReleasesItsMembersTogether(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	client, link := l.Proxied()
+	var members []*rlock.Mutex
+	for _, name := range []string{"a", "b", "c"} {
+		members = append(members, rlock.New(client, l.Name(name), rlock.WithWatchdogTTL(3*time.Second)))
+	}
+	_, h := take(l.ctx, t, rlock.All(members...).Lock)
+	link.BlackHole()
+	err := h.Unlock(l.ctx)
+	link.Heal()
+	require.ErrorIs(t, err, rcoord.ErrUnavailable)
+	require.NotErrorIs(t, err, rcoord.ErrLost)
+	harness.Eventually(t, "every member is free", func() bool { return len(l.Keys()) == 0 })
+}
+
 func TestAllTakesAgainAMemberThatIsLostWhileItWaits(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)

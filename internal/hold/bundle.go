@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rcoord/rcoord/internal/errs"
@@ -83,16 +84,20 @@ func (b *Bundle) Err() error {
 	return context.Cause(b.ended)
 }
 
-// Release releases every hold, the last first.
+// Release releases the holds together, so that a shard that does not answer keeps only its own.
 func (b *Bundle) Release(ctx context.Context) error {
-	var failures []error
-	for _, h := range slices.Backward(b.holds) {
-		err := h.Release(ctx)
-		if errors.Is(err, errs.ErrNotHeld) {
-			return err // Another call is releasing them.
+	failures := make([]error, len(b.holds))
+	var releases sync.WaitGroup
+	for i, h := range slices.Backward(b.holds) {
+		last, err := h.retire()
+		if failures[i] = err; errors.Is(err, errs.ErrNotHeld) {
+			break // Another call is releasing them.
 		}
-		failures = append(failures, err)
+		if last {
+			releases.Go(func() { failures[i] = h.family.release(ctx) })
+		}
 	}
+	releases.Wait()
 	return errors.Join(failures...)
 }
 

@@ -162,24 +162,31 @@ func (h *Hold) end(err error) {
 
 // Release ends the hold, and with the family's last the tenure.
 func (h *Hold) Release(ctx context.Context) error {
+	if last, err := h.retire(); !last {
+		return err
+	}
+	return h.family.release(ctx)
+}
+
+// retire is the local half of Release. If h was its family's last hold, the caller owes release.
+func (h *Hold) retire() (last bool, err error) {
 	f := h.family
-	ctx = OrBackground(ctx) // Releasing matters more than the complaint.
 	f.check()
 	f.mu.Lock()
+	defer f.mu.Unlock()
 	if h.released {
-		f.mu.Unlock()
-		return errs.ErrNotHeld
+		return false, errs.ErrNotHeld
 	}
-	h.leave()
-	last, err := len(f.live) == 0, f.err
-	f.mu.Unlock()
-	if !last {
-		if errors.Is(err, errs.ErrLost) {
-			return err
-		}
-		return nil
+	if h.leave(); len(f.live) > 0 && errors.Is(f.err, errs.ErrLost) {
+		return false, f.err
 	}
-	err = f.tenure.Release(ctx)
+	return len(f.live) == 0, nil
+}
+
+// release gives up the tenure of a family that has no holds left.
+func (f *family) release(ctx context.Context) error {
+	ctx = OrBackground(ctx) // Releasing matters more than the complaint.
+	err := f.tenure.Release(ctx)
 	if errors.Is(err, errs.ErrUnavailable) && f.core.Config().OwnsRedis && f.core.Life().Err() != nil {
 		err = errs.ErrClosed
 	}
