@@ -4,7 +4,11 @@ TOOLS := $(CURDIR)/.tools
 SOAK ?= 10m
 
 # The tests mostly wait for leases, so far more of them run at once than there are cores.
-GOTEST := go test -race -count=1 -parallel 16
+# Vetting is lint's job.
+GOTEST := go test -race -vet=off -count=1 -parallel 16
+
+# The race detector otherwise maps fresh pages for each large buffer, which is slow on a virtual machine.
+export GORACE += clear_shadow_mmap_threshold=1073741824
 
 # The tests that run on every topology, server and flavour, and the packages that run once.
 PORTABLE := $(GOTEST) -parallel 28 ./integration/suite ./integration/toolkit
@@ -29,13 +33,13 @@ MATRIX := \
 
 test: redis
 	$(GOTEST) $(ONCE)
-	cd bench && $(GOTEST) ./...
 	$(PORTABLE)
 	@if command -v "$${RCOORD_SERVER:-redis-server}" >/dev/null; then \
 		for topology in sentinel cluster; do \
 			(set -x; RCOORD_TOPOLOGY=$$topology $(PORTABLE)) || exit; \
 		done; \
 	else echo 'SKIPPED: Sentinel and Cluster need redis-server on PATH; Docker offers one server only.'; fi
+	cd bench && $(GOTEST) ./...
 
 test-matrix: $(MATRIX) $(SERVERS)
 

@@ -43,7 +43,7 @@ func TestListShowsEveryKindAndNobodysData(t *testing.T) {
 	env.Do("HSET", env.Lasting("java"), javaOwner, "1")
 	u.ok("lock", "released", "--", "true")
 
-	env.Do("SET", env.Name("session"), "0b6cbd8e-4f5e-4a43-9d5c-6f3c1f0a7e11", "EX", "60")
+	env.Do("SET", env.Name("session"), "0b6cbd8e-4f5e-4a43-9d5c-6f3c1f0a7e11", "EX", "3600")
 	env.Do("SET", env.Lasting("views"), "12")
 	env.Do("HSET", env.Lasting("profile"), "name", "Ada")
 	env.Do("HSET", env.Lasting("cart"), javaOwner, "1", javaOwner+"0", "2")
@@ -125,7 +125,7 @@ func TestControlCharactersAreEscaped(t *testing.T) {
 func TestListScansALargeKeyspace(t *testing.T) {
 	t.Parallel()
 	u, env := alone(t, harness.Spec{})
-	require.NoError(t, env.OnAll("EVAL", "for i = 1, 5000 do redis.call('SET', ARGV[1] .. i, i, 'EX', 60) end return 1", "0", env.Prefix))
+	require.NoError(t, env.OnAll("EVAL", "for i = 1, 5000 do redis.call('SET', ARGV[1] .. i, i, 'EX', 3600) end return 1", "0", env.Prefix))
 	c := env.Client()
 	for i := range 50 {
 		take(t, rlock.New(c, env.Name("lock"+strconv.Itoa(i))))

@@ -57,6 +57,7 @@ var build = sync.OnceValues(func() (string, error) {
 // user runs the command against one URL, which is always given: no test uses the default.
 type user struct {
 	t      *testing.T
+	binary string
 	url    string
 	prefix string
 	env    []string
@@ -70,8 +71,11 @@ func newUser(t *testing.T) (user, *harness.Env) {
 	return userOf(t, env), env
 }
 
+// userOf builds the command, so that no lease of the test runs meanwhile.
 func userOf(t *testing.T, env *harness.Env) user {
-	return user{t: t, url: env.URL(), prefix: env.Prefix}
+	binary, err := build()
+	require.NoError(t, err)
+	return user{t: t, binary: binary, url: env.URL(), prefix: env.Prefix}
 }
 
 // alone returns a user of a standalone server that the test may break.
@@ -89,12 +93,6 @@ func (u user) at(url string) user {
 
 func (u user) as(credentials string) user {
 	return u.at(strings.Replace(u.url, "://", "://"+credentials+"@", 1))
-}
-
-func (u user) binary() string {
-	binary, err := build()
-	require.NoError(u.t, err)
-	return binary
 }
 
 func (u user) environment() []string {
@@ -121,7 +119,7 @@ type result struct {
 func (u user) start(args ...string) *process {
 	u.t.Helper()
 	p := &process{t: u.t, lines: make(chan string, 1<<12), exited: make(chan struct{})}
-	argv := slices.Concat(u.wrapper, []string{u.binary(), "--prefix", u.prefix}, args)
+	argv := slices.Concat(u.wrapper, []string{u.binary, "--prefix", u.prefix}, args)
 	p.cmd = exec.Command(argv[0], argv[1:]...)
 	p.cmd.Env, p.cmd.Stderr, p.cmd.SysProcAttr = u.environment(), &p.stderr, &syscall.SysProcAttr{Setpgid: true}
 	// Pipes of our own: those of package exec close when rcoord exits, hiding what outlives it.

@@ -41,7 +41,7 @@ func (u user) terminal() *terminal {
 	require.NoError(t, err)
 
 	shell := exec.Command("bash", "--norc", "--noediting", "+o", "history", "-i")
-	shell.Env = append(u.environment(), "TERM=xterm", "LC_ALL=C", "PS1="+prompt, "R="+u.binary()+" --prefix "+u.prefix)
+	shell.Env = append(u.environment(), "TERM=xterm", "LC_ALL=C", "PS1="+prompt, "R="+u.binary+" --prefix "+u.prefix)
 	shell.Stdin, shell.Stdout, shell.Stderr = slave, slave, slave
 	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	require.NoError(t, shell.Start())

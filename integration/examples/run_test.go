@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 const (
 	root = "../.."
-	// limit ends a program that hangs. It leaves room for a cold build on a slow machine.
+	// limit ends a program that hangs.
 	limit = 4 * time.Minute
 )
 
@@ -58,10 +58,11 @@ func succeed(t *testing.T, cmd *exec.Cmd) string {
 	return result.stdout
 }
 
+// goTool has no limit of its own: a cold build takes what it takes.
 func goTool(t *testing.T, dir string, env []string, args ...string) string {
 	t.Helper()
-	cmd := command(t, env, "go", args...)
-	cmd.Dir = dir
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
 	return succeed(t, cmd)
 }
 

@@ -133,7 +133,9 @@ func (d *Deployment) URL() string {
 		seeds = d.sentinels
 		query.Set("master_set", masterSet)
 	case Cluster:
-		seeds = d.nodes
+		if !d.shared { // A client dials every seed, and shared servers never fail.
+			seeds = d.nodes
+		}
 	case Standalone:
 	}
 	for _, n := range seeds[1:] {

@@ -75,8 +75,10 @@ func (e endpoint) connect(tweaks ...Tweak) (rueidis.Client, error) {
 	return rdb, err
 }
 
-// shrink saves a megabyte for each connection, which the race detector would multiply.
+// shrink saves each connection a megabyte, and a queue made for a thousand callers, which the
+// race detector would multiply.
 func shrink(option *rueidis.ClientOption) {
+	option.RingScaleEachConn = 7
 	option.ReadBufferEachConn, option.WriteBufferEachConn = 16<<10, 16<<10
 }
 

@@ -43,7 +43,7 @@ func (n *Node) Resume() error { return resume(n.Pid()) }
 func (n *Node) Do(args ...string) (rueidis.RedisMessage, error) {
 	option := rueidis.ClientOption{
 		InitAddress: []string{n.addr}, TLSConfig: n.tls, ClientSetInfo: rueidis.DisableClientSetInfo,
-		ForceSingleClient: true, DisableCache: true, DisableRetry: true, PipelineMultiplex: -1, RingScaleEachConn: 1,
+		ForceSingleClient: true, DisableCache: true, DisableRetry: true, PipelineMultiplex: -1,
 	}
 	shrink(&option)
 	rdb, err := rueidis.NewClient(option)

@@ -52,6 +52,7 @@ var scenarios = map[string]func(*testing.T, pair){
 func TestRedisson(t *testing.T) {
 	for _, version := range []string{"3.52.0", "4.8.0"} {
 		t.Run(version, func(t *testing.T) {
+			t.Parallel()
 			classPath := build(t, version)
 			for _, topology := range []harness.Topology{harness.Standalone, harness.Cluster} {
 				t.Run(string(topology), func(t *testing.T) {

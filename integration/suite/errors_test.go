@@ -230,7 +230,7 @@ func TestDoReleasesHoweverItsFunctionEnds(t *testing.T) {
 // starved returns a client whose rueidis client has no dedicated connection to spare.
 func (s *scene) starved() *rcoord.Client {
 	s.t.Helper()
-	rdb := s.NewRedis(lean, func(option *rueidis.ClientOption) { option.BlockingPoolSize = 1 })
+	rdb := s.NewRedis(func(option *rueidis.ClientOption) { option.BlockingPoolSize = 1 })
 	nodes := rdb.Nodes()
 	if s.Topology != harness.Cluster {
 		nodes = map[string]rueidis.Client{"primary": rdb}

@@ -78,9 +78,6 @@ func each(t *testing.T, primitives table, test func(*testing.T, *scene)) {
 	}
 }
 
-// lean saves the race detector from queues made for a thousand callers.
-func lean(option *rueidis.ClientOption) { option.RingScaleEachConn = 7 }
-
 func (s *scene) clientOn(rdb rueidis.Client, opts ...rcoord.Option) *rcoord.Client {
 	s.t.Helper()
 	return s.ClientOn(rdb, append(slices.Clip(opts), rcoord.WithLogger(slog.New(slog.NewTextHandler(s.t.Output(), nil))))...)
@@ -88,12 +85,12 @@ func (s *scene) clientOn(rdb rueidis.Client, opts ...rcoord.Option) *rcoord.Clie
 
 func (s *scene) client(opts ...rcoord.Option) *rcoord.Client {
 	s.t.Helper()
-	return s.clientOn(s.NewRedis(lean), opts...)
+	return s.clientOn(s.NewRedis(), opts...)
 }
 
 func (s *scene) through(link *proxy.Proxy, opts ...rcoord.Option) *rcoord.Client {
 	s.t.Helper()
-	return s.clientOn(s.NewRedis(lean, harness.Through(link)), opts...)
+	return s.clientOn(s.NewRedis(harness.Through(link)), opts...)
 }
 
 func (s *scene) proxied(opts ...rcoord.Option) (*rcoord.Client, *proxy.Proxy) {
