@@ -26,11 +26,11 @@ func TestAnotherModuleTakesALock(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o600))
 
-	offline := []string{"GOPROXY=off", "GOWORK=off", "GOFLAGS=-mod=mod"}
+	offline := []string{"GOPROXY=off", "GOWORK=off"}
 	program := filepath.Join(dir, "consumer.exe")
 	goTool(t, dir, offline, "mod", "init", "example.com/consumer")
 	goTool(t, dir, offline, "mod", "edit", "-require="+module+"@v0.0.0", "-replace="+module+"="+checkout)
-	goTool(t, dir, offline, "build", "-buildvcs=false", "-o", program)
+	goTool(t, dir, offline, "build", "-mod=mod", "-buildvcs=false", "-o", program)
 
 	env := harness.New(t)
 	require.Equal(t, "held by consumer\n", succeed(t, command(t, on(env), program, env.Name("lock"))))
