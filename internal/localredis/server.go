@@ -56,6 +56,9 @@ type Server struct {
 	config Config
 	dir    string
 	port   int
+	// claim is the UDP port of the same number. It keeps the Servers of every process off the
+	// port while this one is down, or its clients would reconnect to a stranger.
+	claim net.PacketConn
 
 	mu   sync.Mutex
 	proc *process
@@ -73,10 +76,7 @@ func Start(config Config) (*Server, error) {
 	}
 	s := &Server{config: config, dir: dir}
 	for range portAttempts {
-		s.port = firstPort + rand.IntN(portCount) //nolint:gosec // A port is no secret.
-		if err = s.writeConfig(); err == nil {
-			err = s.launch()
-		}
+		err = s.startOn(firstPort + rand.IntN(portCount)) //nolint:gosec // A port is no secret.
 		if !errors.Is(err, errPortTaken) {
 			break
 		}
@@ -85,6 +85,20 @@ func Start(config Config) (*Server, error) {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	return s, nil
+}
+
+func (s *Server) startOn(port int) (err error) {
+	s.port = port
+	if s.claim, err = net.ListenPacket("udp", s.Addr()); err != nil {
+		return fmt.Errorf("%w: %w", errPortTaken, err)
+	}
+	if err = s.writeConfig(); err == nil {
+		err = s.launch()
+	}
+	if err != nil {
+		_ = s.claim.Close()
+	}
+	return err
 }
 
 func (s *Server) configPath() string { return filepath.Join(s.dir, "redis.conf") }
@@ -167,8 +181,9 @@ func (s *Server) Restart() error {
 	return err
 }
 
-// Close kills the server and removes its directory. It may be called more than once.
+// Close kills the server, and gives up its port and its directory. It may be called more than once.
 func (s *Server) Close() {
 	s.Kill()
+	_ = s.claim.Close()
 	_ = os.RemoveAll(s.dir) // A temporary directory that stays does no harm.
 }
