@@ -25,3 +25,4 @@ jobs:
           cache: maven
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+      - run: make cross
