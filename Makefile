@@ -24,9 +24,9 @@ binary = $(TOOLS)/$(1)/bin/$(firstword $(subst =, ,$($(1))))
 
 # server/topology/flavours. Each server also runs the topology tests, which have all three.
 MATRIX := \
-	redis6/cluster/nocache \
+	redis6/cluster/nocache,replicas \
 	redis8/sentinel/resp2,hook \
-	valkey/cluster/replicas,otel
+	valkey/standalone/replicas,otel
 
 .NOTPARALLEL:
 .PHONY: test test-matrix test-interop soak bench lint cross redis servers linter $(MATRIX) $(SERVERS)

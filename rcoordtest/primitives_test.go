@@ -32,10 +32,8 @@ func blocked(t *testing.T, wait func() error) <-chan error {
 }
 
 func TestHoldsExcludeAndHandOver(t *testing.T) {
-	t.Parallel()
 	for name, open := range guards {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			c, ctx := rcoordtest.New(t), bounded(t)
 			theirs := open(rcoordtest.Peer(t, c))
 			var waiter <-chan error
@@ -50,9 +48,8 @@ func TestHoldsExcludeAndHandOver(t *testing.T) {
 }
 
 func TestWatchdogOutlastsTheLease(t *testing.T) {
-	t.Parallel()
-	const lease = 1500 * time.Millisecond
-	var running sync.WaitGroup // Not t.Parallel, which would run only a few of these waits at a time.
+	const lease = 3 * time.Second
+	var running sync.WaitGroup
 	defer running.Wait()
 	for name, open := range guards {
 		running.Go(func() {
@@ -69,7 +66,6 @@ func TestWatchdogOutlastsTheLease(t *testing.T) {
 }
 
 func TestMutexCalls(t *testing.T) {
-	t.Parallel()
 	c, ctx := rcoordtest.New(t), bounded(t)
 	mu := rlock.New(c, "a", rlock.WithFixedTTL(time.Minute))
 	held, hold, err := mu.Lock(ctx)
@@ -109,7 +105,6 @@ func TestMutexCalls(t *testing.T) {
 }
 
 func TestSemaphoreCalls(t *testing.T) {
-	t.Parallel()
 	c, ctx := rcoordtest.New(t), bounded(t)
 	sem := rsemaphore.New(c, "a", 3)
 	_, _, err := sem.Acquire(ctx, 2)
@@ -123,7 +118,6 @@ func TestSemaphoreCalls(t *testing.T) {
 }
 
 func TestCounter(t *testing.T) {
-	t.Parallel()
 	c, ctx := rcoordtest.New(t), bounded(t)
 	counter := rsemaphore.NewCounter(c, "a")
 	set, err := counter.TrySet(ctx, 1)
@@ -142,7 +136,6 @@ func TestCounter(t *testing.T) {
 }
 
 func TestLatch(t *testing.T) {
-	t.Parallel()
 	for name, test := range map[string]struct {
 		ttl  time.Duration
 		end  func(*rcountdown.Latch, context.Context) error
@@ -153,7 +146,6 @@ func TestLatch(t *testing.T) {
 		"expires": {2 * time.Second, func(*rcountdown.Latch, context.Context) error { return nil }, rcountdown.ErrExpired},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			c, ctx := rcoordtest.New(t), bounded(t)
 			peer := rcoordtest.Peer(t, c)
 			latch := rcountdown.New(c, "a", rcountdown.WithTTL(test.ttl))
@@ -173,7 +165,6 @@ func TestLatch(t *testing.T) {
 }
 
 func TestWatchRetriesAfterAConflict(t *testing.T) {
-	t.Parallel()
 	c := rcoordtest.New(t)
 	rdb, attempts := c.Redis(), 0
 	replies, err := rwatch.Do(bounded(t), c, []string{"n"}, func(ctx context.Context, tx *rwatch.Tx) error {
@@ -191,7 +182,6 @@ func TestWatchRetriesAfterAConflict(t *testing.T) {
 }
 
 func TestTopics(t *testing.T) {
-	t.Parallel()
 	c, ctx := rcoordtest.New(t), bounded(t)
 	peer := rcoordtest.Peer(t, c)
 	for _, pair := range [][2]*pubsub.Topic{
@@ -217,7 +207,6 @@ func TestTopics(t *testing.T) {
 }
 
 func TestLeaderCampaignsAgainAfterLose(t *testing.T) {
-	t.Parallel()
 	c, terms := rcoordtest.New(t, rcoord.WithLabel("me")), 0
 	election := rleader.New(c, "a")
 	require.NoError(t, election.Run(bounded(t), func(ctx context.Context) error {

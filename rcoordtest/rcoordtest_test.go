@@ -16,6 +16,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// No test here is parallel: miniredis compiles a script on every call, and under the race detector
+// a dozen of them starve each other past the library's time limits.
+
 // patience is far shorter than the default lease, so that no expiry can stand in for a release.
 const patience = 10 * time.Second
 
@@ -62,14 +65,12 @@ var guards = map[string]func(*rcoord.Client) guard{
 func mutexGuard(mu *rlock.Mutex) guard { return guard{mu.Do, mu.Do, mu.TryDo} }
 
 func TestServersAreSeparate(t *testing.T) {
-	t.Parallel()
 	_, _, err := rlock.New(rcoordtest.New(t), "a").Lock(t.Context())
 	require.NoError(t, err)
 	require.NoError(t, rlock.New(rcoordtest.New(t), "a").TryDo(t.Context(), nothing))
 }
 
 func TestOptionsApply(t *testing.T) {
-	t.Parallel()
 	c := rcoordtest.New(t, rcoord.WithKeyPrefix("app:"), rcoord.WithLabel("first"))
 	_, _, err := rlock.New(c, "a").Lock(t.Context())
 	require.NoError(t, err)
@@ -81,7 +82,6 @@ func TestOptionsApply(t *testing.T) {
 }
 
 func TestBadArgumentsFailTheTest(t *testing.T) {
-	t.Parallel()
 	fake := new(fakeT)
 	defer fake.end()
 	require.Panics(t, func() { rcoordtest.New(fake, rcoord.WithWatchdogTTL(-1)) })
@@ -89,7 +89,6 @@ func TestBadArgumentsFailTheTest(t *testing.T) {
 }
 
 func TestEndOfTestClosesEverything(t *testing.T) {
-	t.Parallel()
 	fake := new(fakeT)
 	c := rcoordtest.New(fake)
 	held, _, err := rlock.New(rcoordtest.Peer(fake, c), "a").Lock(t.Context())
@@ -102,7 +101,6 @@ func TestEndOfTestClosesEverything(t *testing.T) {
 }
 
 func TestClosedClientsLockExpiresForItsPeer(t *testing.T) {
-	t.Parallel()
 	c := rcoordtest.New(t, rcoord.WithWatchdogTTL(time.Second))
 	peer := rcoordtest.Peer(t, c)
 	_, _, err := rlock.New(c, "a").Lock(t.Context())
@@ -112,10 +110,8 @@ func TestClosedClientsLockExpiresForItsPeer(t *testing.T) {
 }
 
 func TestLose(t *testing.T) {
-	t.Parallel()
 	for name, open := range guards {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			c, ctx := rcoordtest.New(t), bounded(t)
 			err := open(c).do(ctx, func(held context.Context) error {
 				require.NoError(t, rcoordtest.Lose(held))
@@ -130,7 +126,6 @@ func TestLose(t *testing.T) {
 }
 
 func TestLoseFreesTheLockUnderTheRunningHolder(t *testing.T) {
-	t.Parallel()
 	c, ctx := rcoordtest.New(t), bounded(t)
 	held, hold, err := rlock.New(c, "a", rlock.WithMinHold(time.Hour)).Lock(ctx)
 	require.NoError(t, err)
@@ -146,7 +141,6 @@ func TestLoseFreesTheLockUnderTheRunningHolder(t *testing.T) {
 }
 
 func TestLoseTakesOnlyTheInnermostHold(t *testing.T) {
-	t.Parallel()
 	c := rcoordtest.New(t)
 	require.NoError(t, rlock.New(c, "outer").Do(bounded(t), func(outer context.Context) error {
 		require.ErrorIs(t, rlock.New(c, "inner").Do(outer, rcoordtest.Lose), rcoord.ErrLost)
@@ -155,7 +149,6 @@ func TestLoseTakesOnlyTheInnermostHold(t *testing.T) {
 }
 
 func TestLoseNeedsALiveHold(t *testing.T) {
-	t.Parallel()
 	require.Error(t, rcoordtest.Lose(t.Context()))
 	require.Error(t, rcoordtest.Lose(nil)) //nolint:staticcheck // The nil is the point.
 

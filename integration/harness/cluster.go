@@ -48,7 +48,8 @@ func (c cluster) join(i int) (err error) {
 	if n.id, err = n.Text("CLUSTER", "MYID"); err != nil {
 		return err
 	}
-	err = n.Run("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
+	// Replicas get the lower epochs: Valkey can take news of a node whose epoch has fallen for stale.
+	err = n.Run("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(shards*(1+c.Spec.Replicas)-i))
 	if i < shards {
 		add := []string{"CLUSTER", "ADDSLOTS"}
 		for slot := i * keys.Slots / shards; slot < (i+1)*keys.Slots/shards; slot++ {
