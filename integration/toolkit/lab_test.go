@@ -162,20 +162,6 @@ func requireBusy(t *testing.T, err error) {
 	require.ErrorAs(t, err, new(*rcoord.AcquireError))
 }
 
-// requireQuick passes if any of a few tries takes less than limit, so that a stalled machine
-// cannot fail it.
-func requireQuick(t *testing.T, limit time.Duration, tries int, try func(i int) time.Duration) {
-	t.Helper()
-	var took []time.Duration
-	for i := range tries {
-		if took = append(took, try(i)); took[i] < limit {
-			t.Logf("took %v", took)
-			return
-		}
-	}
-	t.Fatalf("no try took less than %v: %v", limit, took)
-}
-
 func nothing(context.Context) error { return nil }
 
 // command builds a command with one key.

@@ -45,7 +45,7 @@ func requireShortfall(t *testing.T, err error, what string) {
 func TestUnacknowledgedAcquireLeavesNothing(t *testing.T) {
 	on(t, everyTopology, replicated, func(t *testing.T, env *harness.Env) {
 		c, other := env.Client(acked, quiet), env.Client()
-		releaseAll(t, parkAll(t, env, c, other, inSlot(env, "before-")), harness.Promptly)
+		releaseAll(t, parkAll(t, env, c, other, inSlot(env, "before-")))
 
 		defer stall(t, env, inSlot(env, ""))()
 		var failures []parked

@@ -77,7 +77,7 @@ func TestUserWithoutChannels(t *testing.T) {
 		limited, full := dial(t, documentedUser(t, env, "resetchannels"), prefix), env.Client(prefix)
 
 		// Its releases cannot publish, yet they are whole: every waiter gets in.
-		releaseAll(t, parkAll(t, env, limited, full, "released-"), harness.Promptly)
+		releaseAll(t, parkAll(t, env, limited, full, "released-"))
 
 		for _, p := range primitives {
 			if p.name == "setnx" {

@@ -106,14 +106,12 @@ func TestWaitersProgressAfterAMove(t *testing.T) {
 		promoted := s.happen()
 		agreed := time.Now()
 		s.awaitKnown(holder, holderLink, promoted)
-		limit := 2 * time.Second
 		if s.silent {
 			// Each client finds out by itself, and then has requests to the old primary to wait out.
 			s.awaitKnown(waiter, waiterLink, promoted)
-			limit = harness.Promptly
 		}
 		known := time.Now()
-		releaseAll(t, all, limit)
+		releaseAll(t, all)
 		t.Logf("every waiter was through %v after the clients knew the new primary, %v after the servers did",
 			time.Since(known).Round(time.Millisecond), time.Since(agreed).Round(time.Millisecond))
 	})

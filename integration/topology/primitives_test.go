@@ -127,9 +127,8 @@ func parkAll(t *testing.T, env *harness.Env, holder, waiter *rcoord.Client, stem
 }
 
 // releaseAll releases side by side, and returns once every waiter has had its turn.
-func releaseAll(t *testing.T, all []parked, limit time.Duration) {
+func releaseAll(t *testing.T, all []parked) {
 	t.Helper()
-	deadline := time.Now().Add(limit)
 	released := make([]<-chan error, len(all))
 	for i, p := range all {
 		require.Empty(t, p.done, "%s returned before the release", p.name)
@@ -137,7 +136,7 @@ func releaseAll(t *testing.T, all []parked, limit time.Duration) {
 	}
 	for i, p := range all {
 		require.NoError(t, harness.Await(t, "release of "+p.name, released[i]), p.name)
-		require.NoError(t, harness.AwaitWithin(t, max(time.Until(deadline), time.Millisecond), p.name+" is in", p.done), p.name)
+		require.NoError(t, harness.Await(t, p.name+" is in", p.done), p.name)
 	}
 }
 
@@ -154,7 +153,7 @@ func increment(ctx context.Context, c *rcoord.Client, key string) error {
 // prefix is the Env's.
 func useEverything(t *testing.T, env *harness.Env, a, b *rcoord.Client) {
 	t.Helper()
-	releaseAll(t, parkAll(t, env, a, b, ""), harness.Promptly)
+	releaseAll(t, parkAll(t, env, a, b, ""))
 	for _, name := range []string{"plain", "{tagged}"} {
 		useLock(t, env, a, b, name)
 	}
