@@ -12,7 +12,7 @@ export GORACE += clear_shadow_mmap_threshold=1073741824
 
 # The tests that run on every topology, server and flavour, and the packages that run once.
 PORTABLE := $(GOTEST) -parallel 28 ./integration/suite ./integration/toolkit
-ONCE = $(shell go list ./... | grep -Ev '/integration/(suite|toolkit)$$')
+ONCE = $(shell go list ./... | grep -Ev '/integration/(suite|toolkit|setnx)$$')
 
 # The linter and the matrix's servers, as conda-forge names them.
 golangci := golangci-lint=2.12.2
@@ -33,6 +33,8 @@ MATRIX := \
 
 test: redis
 	$(GOTEST) $(ONCE)
+	@# Alone: each side's share of a lock means nothing while the fault suite has every core.
+	$(GOTEST) ./integration/setnx
 	$(PORTABLE)
 	@if command -v "$${RCOORD_SERVER:-redis-server}" >/dev/null; then \
 		for topology in sentinel cluster; do \
