@@ -14,7 +14,7 @@ import (
 )
 
 // Release is the commit whose programs and stored state the checkout must get along with.
-const Release = "475493c"
+const Release = "e433700"
 
 // BuildOnRelease builds the calling package's tests against the library of [Release], for
 // [Env.WorkerFrom]. So they can use only the API of that release, except in files that the build

@@ -224,7 +224,7 @@ func (c *client) shutDown(grace time.Duration) {
 			whenQuiet(1500*ms, func() {
 				c.closed = true
 				for _, f := range slices.Clone(c.flights) {
-					if !f.call.Release {
+					if !f.call.Cleanup {
 						f.giveUp(errs.ErrClosed)
 					}
 				}

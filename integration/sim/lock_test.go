@@ -284,7 +284,7 @@ func (l *lock) ran(x *execution) {
 	wasFree := !l.freeAt.After(l.now)
 	if x != nil {
 		l.wrote(x)
-		if x.call.Release && x.call.Script.Name == "rename" && !strings.Contains(x.call.Args[2], tokenTail) {
+		if x.call.Cleanup && x.call.Script.Name == "rename" && !strings.Contains(x.call.Args[2], tokenTail) {
 			l.stake(x.call.Args[2]).kept = true
 		}
 		if x.call.Script.Name == "rename" && strings.Contains(x.call.Args[0], tokenTail) {

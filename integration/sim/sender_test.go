@@ -105,7 +105,7 @@ func (f *flight) words() []string {
 
 func (f *flight) attempt() {
 	call := f.call
-	if f.closed && !call.Release {
+	if f.closed && !call.Cleanup {
 		f.giveUp(errs.ErrClosed)
 	}
 	if f.over {

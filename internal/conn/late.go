@@ -18,7 +18,7 @@ type lateSender struct {
 // because code may still be running under it, so its release has to as well.
 func (s *Sender) afterClose(c *Call) {
 	earlier, _ := c.GiveUp()
-	if !c.Release {
+	if !c.Cleanup {
 		c.Done(earlier, errs.ErrClosed)
 		return
 	}

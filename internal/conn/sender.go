@@ -190,7 +190,7 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 	case !c.Until.IsZero():
 		l.urgent.Set(&c.place, c.Until)
 		l.hurry(c, now)
-	case c.Release:
+	case c.Cleanup:
 		l.urgent.Set(&c.place, c.began)
 	default:
 		l.normal.Set(&c.place, c.began)
@@ -310,7 +310,7 @@ func (s *Sender) Close() (wait func()) {
 	s.closed = true
 	for _, c := range slices.Collect(s.limits.All()) {
 		switch {
-		case !c.Release:
+		case !c.Cleanup:
 			r := giveUp(c)
 			r.err = errs.ErrClosed
 			ended = append(ended, r)

@@ -182,7 +182,7 @@ func (e *Engine) request(r store.Request, slot string, done func(time.Time, conn
 
 func (op *Op) submit() {
 	op.call.Done = op.answered
-	if op.engine.ops++; op.call.Release {
+	if op.engine.ops++; op.call.Cleanup {
 		op.engine.releases++
 	}
 	op.engine.submit(&op.call)
@@ -203,7 +203,7 @@ func (op *Op) answered(r conn.Reply, err error) {
 
 func (op *Op) end(now time.Time, r conn.Reply, err error) {
 	e := op.engine
-	if e.ops--; op.call.Release {
+	if e.ops--; op.call.Cleanup {
 		e.releases--
 	}
 	if op.slot != "" {

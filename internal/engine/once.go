@@ -44,7 +44,7 @@ func (g *Grant) Finish(r store.Request, result bool, done func(error)) {
 		done(err)
 		return
 	}
-	op := &Op{engine: e, call: conn.Call{Request: r, Release: true}, done: func(now time.Time, reply conn.Reply, err error) {
+	op := &Op{engine: e, call: conn.Call{Request: r.AsCleanup()}, done: func(now time.Time, reply conn.Reply, err error) {
 		switch again := g.finished(now, r, result, err); {
 		case err == nil:
 			err = found(reply)

@@ -69,9 +69,9 @@ func (g *Grant) release(unused, carrier bool, done func(error)) {
 		done(lost)
 		return
 	}
-	op := &Op{engine: e, call: conn.Call{Request: g.Claim().Release(), Release: true}}
+	op := &Op{engine: e, call: conn.Call{Request: g.Claim().Release().AsCleanup()}}
 	if keep > 0 {
-		op.call.Request = g.park(keep)
+		op.call.Request = g.park(keep).AsCleanup()
 	}
 	op.done = func(now time.Time, r conn.Reply, err error) {
 		if err == nil {

@@ -27,7 +27,7 @@ func (g *Grant) Transfer(token string, ttl time.Duration, done func(error)) {
 	}
 	g.end(now, errs.ErrNotHeld)
 	// As a release, so that neither Shutdown nor Close parts the lock from its token.
-	op := &Op{engine: e, call: conn.Call{Request: g.Claim().Rename(parked.Owner, max(ttl, g.keep(now)), true), Release: true}}
+	op := &Op{engine: e, call: conn.Call{Request: g.Claim().Rename(parked.Owner, max(ttl, g.keep(now)), true).AsCleanup()}}
 	op.done = func(now time.Time, r conn.Reply, err error) {
 		if err == nil {
 			e.vacate(now, g.ticket, wait.Gone)

@@ -92,6 +92,20 @@ func (s *Spec) Number(ctx context.Context, r store.Request) (int64, error) {
 	return reply.Number(), err
 }
 
+// Cleanup is Call for a call that gives something back, reports or invalidates. Such a call is made
+// when things have gone wrong, so it works as Unlock does: with a ctx that has ended, and on a client
+// that is closed. fn gets a ctx that never ends, and must mark its requests as cleanup.
+func Cleanup[T any](ctx context.Context, s *Spec, call string, fn func(context.Context) (T, error)) (result T, err error) {
+	err = s.Err
+	if err == nil && ctx == nil {
+		err = errs.Invalid("ctx is nil")
+	}
+	if err == nil {
+		result, err = fn(context.WithoutCancel(ctx))
+	}
+	return result, errs.About(call, s.Name, err)
+}
+
 // Call runs fn if the Spec is ready, and names the call in any error.
 func Call[T any](ctx context.Context, s *Spec, call string, fn func() (T, error)) (result T, err error) {
 	if err = s.Ready(ctx); err == nil {

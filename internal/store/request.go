@@ -43,6 +43,15 @@ type Request struct {
 	// Once means that a second run would have a second effect. A script must then be sent InSlot,
 	// and a plain command is not sent again.
 	Once bool
+	// Cleanup marks a request that gives something back, reports or invalidates. It goes before new
+	// acquires, Shutdown waits for it, and it is sent even after Close.
+	Cleanup bool
+}
+
+// AsCleanup returns the request with Cleanup set.
+func (r Request) AsCleanup() Request {
+	r.Cleanup = true
+	return r
 }
 
 // InSlot returns a script's request in an idempotency slot, which carries one request at a time,
