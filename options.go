@@ -23,6 +23,7 @@ type config struct {
 func configure(opts []Option) (config, error) {
 	host, _ := os.Hostname()
 	c := config{Config: engine.Config{TTL: 30 * time.Second, Wait: engine.Forever, Label: fmt.Sprintf("%s:%d", host, os.Getpid()), Log: slog.Default()}}
+	c.Ack = conn.DefaultAck
 	err := errs.Apply(&c, opts)
 	return c, err
 }
@@ -45,12 +46,15 @@ func WithWait(d time.Duration) Option {
 	}
 }
 
-// WithReplicaAck makes an acquire, renewal or fence count only once that many replicas have it,
-// within timeout. Otherwise the call fails with [ErrUnavailable], and leaves nothing. A failover
-// to one of those replicas then loses no hold.
+// WithReplicaAck makes a write count only once that many replicas have it, within timeout. It is
+// strict: while too few replicas answer, nothing is granted and holds are lost as their leases end.
 //
-// Extend, Exec, SetLimit and the changes to a Counter or Latch wait likewise. They cannot be taken
-// back, so their error matches [ErrUnknownOutcome] too. Releases and transactions do not wait.
+// By default a write waits up to a second for one replica, and only while the primary has one that
+// works. Rate limits wait only with this option, and releases never do.
+//
+// An acquire that is not acknowledged fails with [ErrUnavailable], and leaves nothing. Extend, Exec,
+// SetLimit, a transaction's commit and the changes to a Counter or Latch cannot be taken back, so
+// their error matches [ErrUnknownOutcome] too.
 func WithReplicaAck(replicas int, timeout time.Duration) Option {
 	return func(c *config) error {
 		if replicas < 1 {
@@ -60,6 +64,16 @@ func WithReplicaAck(replicas int, timeout time.Duration) Option {
 			return errs.Invalid("WithReplicaAck: timeout is %s; it must be from 1ms to 1h", timeout)
 		}
 		c.Ack = conn.Ack{Replicas: replicas, Timeout: timeout}
+		return nil
+	}
+}
+
+// WithoutReplicaAck has no write wait for a replica. That saves a round trip to the replica on each
+// write, but a failover can then grant a lock twice or sell the same stock again. Of this option and
+// [WithReplicaAck], the later wins.
+func WithoutReplicaAck() Option {
+	return func(c *config) error {
+		c.Ack = conn.Ack{}
 		return nil
 	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
-	"github.com/rcoord/rcoord/internal/handle"
 	"github.com/rcoord/rcoord/internal/task"
 )
 
@@ -29,6 +28,10 @@ type session struct {
 // attempt runs the transaction once. After trouble, it makes sure of its connection first.
 func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.RedisMessage, error) {
 	t.reached = false
+	acked, err := t.core.WaitsForReplicas(ctx, t.keys[0])
+	if err != nil {
+		return nil, err
+	}
 	setUp, cancel := context.WithTimeout(ctx, quickly)
 	defer cancel()
 	get := conn.Dedicate
@@ -67,7 +70,7 @@ func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.Red
 	if err := t.interrupted(ctx); err != nil {
 		return nil, err
 	}
-	return s.commit(ctx, queued)
+	return t.commit(ctx, s, queued, acked)
 }
 
 // send returns a result for each command, or an error as soon as ctx ends. Only quick commands
@@ -102,40 +105,6 @@ func (s *session) watch(ctx context.Context, deadline time.Time, keys []string) 
 	}
 	s.watching = true
 	return nil
-}
-
-// commit sends MULTI to EXEC in one piece, so that no keep-alive can get in between. With nothing
-// queued, it still proves that the reads saw one state.
-func (s *session) commit(ctx context.Context, queued []rueidis.Completed) ([]rueidis.RedisMessage, error) {
-	b := s.conn.B()
-	cmds := append(append(append(make([]rueidis.Completed, 0, len(queued)+2), b.Multi().Build()), queued...), b.Exec().Build())
-	results, err := s.send(ctx, time.Time{}, cmds...)
-	if err == nil {
-		var replies []rueidis.RedisMessage
-		replies, err = results[len(results)-1].ToArray()
-		if s.watching = false; err == nil {
-			return replies, handle.FirstError(replies)
-		} else if rueidis.IsRedisNil(err) {
-			return nil, ErrConflict
-		}
-		s.spoilt = true
-		if !conn.Judge(err).MaybeRan && results[0].Error() == nil {
-			// EXEC only says that it was aborted. The cause is with the command that was refused.
-			for _, result := range results {
-				if result.Error() != nil {
-					return nil, uncommitted{result.Error()}
-				}
-			}
-		}
-		if len(queued) == 0 {
-			return nil, uncommitted{err}
-		}
-		err = conn.Explain(err)
-	}
-	if len(queued) == 0 {
-		return nil, err
-	}
-	return nil, errs.Both(ErrUnknownOutcome, err)
 }
 
 // end gives the connection back clean, or closes it. If ctx ends, that goes on in the background.

@@ -68,7 +68,8 @@ type transaction struct {
 //
 // If fn returns an error, Do writes nothing and returns it. If a queued command fails, Redis has
 // run the others: Do returns all the replies and the first error among them. After
-// [ErrUnknownOutcome] the commit may or may not have happened, and is not tried again.
+// [ErrUnknownOutcome] the commit may or may not have happened, and is not tried again. That is also
+// the error of a commit that the primary's replica did not acknowledge, which a failover would undo.
 // After any other error nothing was written.
 func Do(ctx context.Context, c *rcoord.Client, keys []string, fn func(context.Context, *Tx) error, opts ...Option) ([]rueidis.RedisMessage, error) {
 	t := &transaction{config: defaults(), core: (*engine.Client)(c), keys: keys, fn: fn}

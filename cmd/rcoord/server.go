@@ -31,6 +31,7 @@ type server struct {
 	flags               *pflag.FlagSet
 	text, prefix, label string
 	files               address.Files
+	noReplicaAck        bool
 
 	option  rueidis.ClientOption
 	address string // for messages; set once the command line has been accepted
@@ -43,6 +44,7 @@ func (s *server) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.text, "redis", "", "the server's `URL` or host:port (default $REDIS_URL, or else "+defaultURL+")")
 	flags.StringVar(&s.prefix, "prefix", os.Getenv("RCOORD_PREFIX"), "`text` put before every name to make its key; also $RCOORD_PREFIX")
 	flags.StringVar(&s.label, "label", "", "`text` that others see as the holder (default host:pid)")
+	flags.BoolVar(&s.noReplicaAck, "no-replica-ack", false, "do not wait for a replica; a failover can then grant a lock twice")
 	flags.StringVar(&s.files.CA, "cacert", "", "use TLS, and trust the CA in this PEM `file`")
 	flags.StringVar(&s.files.Cert, "cert", "", "use TLS, with the client certificate in this PEM `file`")
 	flags.StringVar(&s.files.Key, "key", "", "the PEM `file` with the key for --cert")
@@ -79,6 +81,9 @@ func (s *server) connect(ctx context.Context, options ...rcoord.Option) (*rcoord
 	options = append(options, rcoord.WithKeyPrefix(s.prefix), rcoord.WithLogger(slog.New(slog.DiscardHandler)))
 	if s.flags.Changed("label") {
 		options = append(options, rcoord.WithLabel(s.label))
+	}
+	if s.noReplicaAck {
+		options = append(options, rcoord.WithoutReplicaAck())
 	}
 	// Sentinels are tried one after another, and then the primary is.
 	limit, cancel := context.WithTimeout(ctx, s.option.Dialer.Timeout*time.Duration(len(s.option.InitAddress)+1))

@@ -70,7 +70,7 @@ func TestResumeThatTookTheLockAndFailedReportsAnUnknownOutcome(t *testing.T) {
 		require.NoError(w, err)
 		c := w.client()
 		m := rlock.New(c.Client, name)
-		require.NoError(w, errorOf(m.Status(w.ctx)))
+		require.NoError(w, rlock.New(c.Client, "warm-up").Do(w.ctx, nothing))
 		if why != "Shutdown" {
 			m = rlock.New(c.Client, name, rlock.WithFixedTTL(500*ms))
 		}

@@ -48,7 +48,8 @@ func TestWaitingCostsAboutOneHeartbeatASecondForEachName(t *testing.T) {
 			}
 		}
 		time.Sleep(time.Second)
-		notPing := func(args []string) bool { return args[0] != "PING" && args[0] != "HELLO" } // keep-alives, for each connection
+		// Keep-alives and the look for a replica are sent whether or not anybody waits.
+		notPing := func(args []string) bool { return args[0] != "PING" && args[0] != "HELLO" && args[0] != "INFO" }
 		c.Requests(notPing)
 		time.Sleep(seconds * time.Second)
 		require.InEpsilon(w, names*seconds, len(c.Requests(notPing)), 0.15)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -77,11 +79,23 @@ type client struct {
 	*rcoord.Client
 	*virtual.Link
 	logged atomic.Int64 // lines
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+// linesWith returns how often the client has logged a phrase.
+func (c *client) linesWith(phrase string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return strings.Count(c.log.String(), phrase)
 }
 
 func (c *client) Write(line []byte) (int, error) {
 	c.logged.Add(1)
-	return len(line), nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.log.Write(line)
 }
 
 func (w *world) client(opts ...rcoord.Option) *client { return w.connect(true, opts...) }

@@ -59,6 +59,14 @@ func (c *client) Cancel(call *conn.Call, onlyUnsent bool) (conn.Reply, bool) {
 	return reply, true
 }
 
+// Need implements engine.Ports.
+func (c *client) Need(string) conn.Need {
+	if c.weather.ack.Replicas > 0 {
+		return conn.Needed
+	}
+	return conn.Unneeded
+}
+
 func (f *flight) acked() bool { return f.call.Acked && f.weather.ack.Replicas > 0 }
 
 func (f *flight) end() {

@@ -18,7 +18,9 @@ type Server struct {
 	links   []*Link
 	sweeper *time.Timer
 	stalled time.Time // until then
-	acks    int
+	replication
+	forbidden  []string
+	memoryInfo string
 
 	subscribers map[topic][]*conn
 	patterns    []topic // all that have ever been subscribed to
@@ -40,6 +42,7 @@ func NewServer() *Server {
 		}
 	}
 	s.redis.OnChange = func(key string) {
+		s.wrote()
 		s.changed = append(s.changed, key)
 		for _, c := range s.watching[key] {
 			c.conflict = true
@@ -104,8 +107,11 @@ func (s *Server) Restart() {
 	})
 }
 
-// SetReplicas sets how many replicas acknowledge a WAIT, at once. There are none to begin with.
-func (s *Server) SetReplicas(n int) { s.With(func(*model.Redis) { s.acks = n }) }
+// Forbid has the server refuse these commands, and no others, as an ACL does.
+func (s *Server) Forbid(commands ...string) { s.With(func(*model.Redis) { s.forbidden = commands }) }
+
+// SetMemoryInfo sets the reply to INFO memory.
+func (s *Server) SetMemoryInfo(text string) { s.With(func(*model.Redis) { s.memoryInfo = text }) }
 
 // settle sends the invalidations that are due, which Redis 7 does after the reply.
 func (s *Server) settle() {

@@ -2,7 +2,6 @@ package virtual
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,6 +18,7 @@ type session struct {
 	conflict bool
 	aborted  bool
 	topics   []topic
+	awaited  int // the writes that a WAIT on this connection waits for
 }
 
 var ok = status("OK")
@@ -38,12 +38,23 @@ func (c *conn) serve(args []string) {
 	if c.optedIn {
 		s.caching = c
 	}
+	writesBefore := s.writes
 	c.send(c.answer(name, args))
+	if s.writes > writesBefore || s.oldWait {
+		c.awaited = s.writes
+	}
 	s.caching, c.optedIn = nil, c.optedIn && (c.inMulti || name == "CLIENT")
 }
 
 func (c *conn) answer(name string, args []string) model.Reply {
 	s := c.link.server
+	if slices.Contains(s.forbidden, name) {
+		return failure("NOPERM this user has no permissions to run the '" + strings.ToLower(name) + "' command")
+	}
+	role := "master"
+	if s.redis.Refuse == model.ReadOnly {
+		role = "replica"
+	}
 	if c.inMulti && name != "EXEC" && name != "DISCARD" {
 		if s.redis.Refuses(name) {
 			c.aborted = true
@@ -57,16 +68,19 @@ func (c *conn) answer(name string, args []string) model.Reply {
 		if len(args) > 1 && args[1] != "3" {
 			panic("virtual: only RESP3 is implemented")
 		}
-		role := "master"
-		if s.redis.Refuse == model.ReadOnly {
-			role = "replica"
-		}
 		return model.Reply{Kind: model.Map, Items: []model.Reply{
 			bulk("server"), bulk("redis"), bulk("version"), bulk("7.0.15"), bulk("proto"), integer(3),
 			bulk("mode"), bulk("standalone"), bulk("role"), bulk(role),
 		}}
 	case "ROLE":
-		return model.Reply{Kind: model.Array, Items: []model.Reply{bulk("master"), integer(0), {Kind: model.Array}}}
+		return s.role()
+	case "INFO":
+		if args[1] == "memory" {
+			return bulk(s.memoryInfo)
+		}
+		return bulk(s.info(role))
+	case "MEMORY":
+		return s.memoryStats()
 	case "COMMAND": // INFO, about a command that writes to one key.
 		info := []model.Reply{bulk(args[2]), integer(-2), {Kind: model.Set, Items: []model.Reply{status("write")}}, integer(1), integer(1), integer(1)}
 		return model.Reply{Kind: model.Array, Items: []model.Reply{{Kind: model.Array, Items: info}}}
@@ -75,13 +89,7 @@ func (c *conn) answer(name string, args []string) model.Reply {
 	case "CLIENT":
 		return c.client(strings.ToUpper(strings.Join(args[1:], " ")))
 	case "WAIT":
-		wanted, _ := strconv.Atoi(args[1])
-		if ms, _ := strconv.Atoi(args[2]); wanted > s.acks && ms == 0 {
-			panic("virtual: a WAIT without a timeout would never end")
-		} else if wanted > s.acks {
-			c.blocked = time.Now().Add(time.Duration(ms) * time.Millisecond)
-		}
-		return integer(s.acks)
+		return c.wait(args)
 	case "WATCH":
 		s.redis.Expire(time.Now())
 		for _, key := range args[1:] {

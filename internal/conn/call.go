@@ -44,6 +44,7 @@ type Call struct {
 	withBody    bool
 	node        string // where the next attempt goes, after a redirect
 	asking      bool
+	watch       *replicaWatch // set if the call is that watch's own inquiry
 
 	over         bool
 	place, limit agenda.Entry[*Call]
@@ -73,6 +74,11 @@ func (c *Call) Attempt(now time.Time) {
 	}
 	c.attempts++
 	c.out++
+}
+
+func (c *Call) forgetRedirect() {
+	c.node = ""
+	c.asking = false
 }
 
 // Repeatable reports whether a copy may be sent while another may have run.

@@ -45,9 +45,6 @@ type Fault struct {
 	asking  bool   // and whether only for this request
 }
 
-// ErrShortfall is matched by the error of a write that too few replicas acknowledged.
-var ErrShortfall = errors.New("too few replicas acknowledged")
-
 var (
 	// trace is what the servers put before and after an error that was raised inside a script.
 	trace    = regexp.MustCompile(`^(Error running script \([^)]*\): )?(@?user_script: ?\d+: )+-?(ERR )?| script: ([0-9a-f]{40}, )?on @?user_script:\d+\.$`)
@@ -124,6 +121,11 @@ func JudgeReply(err error) Fault {
 
 // Outage reports whether waiting could cure the fault.
 func (f Fault) Outage() bool { return f.Cause >= Unsent }
+
+// refusesCommand reports whether the server, or the user's ACL, does not offer the command.
+func (f Fault) refusesCommand() bool {
+	return f.Cause == Refused || f.Cause == Unrecognised || Code(f.Err) == "NOPERM"
+}
 
 // Moving reports whether the request's slot is being moved to another node.
 func (f Fault) Moving() bool { return f.Cause == Migrating || f.asking }

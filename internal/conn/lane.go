@@ -104,12 +104,14 @@ func (l *lane) full() bool {
 
 // patience returns how long a call can bear a silent connection.
 func (l *lane) patience(c *Call, now time.Time) time.Duration {
-	d := silence
-	if !c.Until.IsZero() {
-		d = min(d, max(c.Until.Sub(now)/3, sweepEvery))
-	}
-	if d <<= min(l.silences, 2); l.route.acked {
+	doublings := min(l.silences, 2)
+	d := silence << doublings
+	if l.route.acked {
 		d += l.config.Ack.Timeout
+	}
+	if !c.Until.IsZero() {
+		// A short lease cannot wait to learn whether it is the replica or the connection that is slow.
+		d = min(d, max(c.Until.Sub(now)/3, sweepEvery)<<doublings)
 	}
 	return d
 }

@@ -3,7 +3,6 @@ package conn
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -38,6 +37,7 @@ type pipeline struct {
 	attempts []attempt
 	cmds     []rueidis.Completed
 	results  []result
+	wait     *Fault // what came of its WAIT; nil if it sent none
 
 	// These are nil where rueidis bounds the exchange: on the lane's own connection, without WAIT.
 	ctx     context.Context
@@ -96,7 +96,7 @@ func (p *pipeline) wanted() bool {
 // Redis no longer remembers its call.
 func (p *pipeline) hopeless(now time.Time) bool {
 	l, age := p.lane, now.Sub(p.sent)
-	if l.route.acked && age > waitLimit+l.config.Ack.Timeout {
+	if l.route.acked && age > l.config.Ack.Limit() {
 		return true
 	}
 	if p.wire != l.shared || age <= store.Window/2 {
@@ -115,7 +115,11 @@ func (p *pipeline) repeat(now time.Time) {
 	l := p.lane
 	for i := range p.attempts {
 		a := &p.attempts[i]
-		if c := a.call; !a.repeated && !c.over && c.Repeatable() && (p.wire != l.wire || l.Sender.route(c) != l.route) {
+		c := a.call
+		if a.repeated || c.over || !c.Repeatable() {
+			continue
+		}
+		if r, _ := l.Sender.route(c, now); p.wire != l.wire || r != l.route {
 			a.repeated = true
 			l.enqueue(c, now)
 		}
@@ -135,6 +139,7 @@ func (p *pipeline) send(ctx context.Context) {
 	p.wire.flights = slices.DeleteFunc(p.wire.flights, func(other *pipeline) bool { return other == p })
 	p.judgeWire(now)
 	p.nudge()
+	p.reportWait()
 	for i := range p.attempts {
 		p.settle(&p.attempts[i], now)
 	}
@@ -144,6 +149,16 @@ func (p *pipeline) send(ctx context.Context) {
 	clear(p.attempts)
 	clear(p.results)
 	p.attempts, p.results, p.cmds = p.attempts[:0], p.results[:0], p.cmds[:0]
+}
+
+// reportWait tells the watch what came of the WAIT. A connection that the lane has left may lead to
+// another server.
+func (p *pipeline) reportWait() {
+	l := p.lane
+	if w := l.watches[l.addr]; w != nil && p.wait != nil && p.wire == l.wire {
+		w.heard(p.sent, *p.wait)
+	}
+	p.wait = nil
 }
 
 // nudge sends a PING after an answered WAIT, if a pipeline is behind that. Valkey 9 does not finish
@@ -214,12 +229,13 @@ func (p *pipeline) exchange(ctx context.Context) {
 		p.cmds = append(p.cmds, l.build(b, &p.attempts[i], mode))
 	}
 	if l.route.acked {
-		p.cmds = append(p.cmds, b.Wait().Numreplicas(int64(ack.Replicas)).Timeout(ack.Timeout.Milliseconds()).Build())
+		p.cmds = append(p.cmds, ack.Command(b))
 	}
 	results := via.DoMulti(ctx, p.cmds...)
 	var unacked Fault
 	if l.route.acked {
-		unacked = shortfall(results[len(results)-1], ack)
+		unacked = ack.Judge(results[len(results)-1])
+		p.wait = &unacked
 	}
 	for i := range p.attempts {
 		a := &p.attempts[i]
@@ -229,6 +245,9 @@ func (p *pipeline) exchange(ctx context.Context) {
 		a.reply, err = results[0].ToMessage()
 		if results, a.fault = results[1:], unacked; err != nil && !rueidis.IsRedisNil(err) {
 			a.fault = Judge(err).from(l.addr)
+		}
+		if a.call.watch != nil && a.fault.Err != nil && a.fault.refusesCommand() {
+			a.fault = Fault{} // To an inquiry that is an answer, and says nothing against the connection.
 		}
 		if a.fault.Cause == Unanswered {
 			p.cmds = nil // rueidis may still be reading them.
@@ -241,22 +260,6 @@ func (p *pipeline) fail(f Fault) {
 	for i := range p.attempts {
 		p.attempts[i].fault = f
 	}
-}
-
-// shortfall returns the fault, if any, that the answer to WAIT means for the writes before it.
-func shortfall(wait rueidis.RedisResult, ack Ack) Fault {
-	replicas, err := wait.AsInt64()
-	switch {
-	case err != nil:
-		f := Judge(err)
-		if f.MaybeRan = true; !f.Outage() {
-			f.Cause, f.Err = Shortfall, fmt.Errorf("%w: %s", ErrShortfall, err.Error())
-		}
-		return f
-	case replicas < int64(ack.Replicas):
-		return Fault{Cause: Shortfall, MaybeRan: true, Err: fmt.Errorf("%w: %d of %d within %s", ErrShortfall, replicas, ack.Replicas, ack.Timeout)}
-	}
-	return Fault{}
 }
 
 // learnMode returns how messages travel. On a Cluster the first pipeline asks its own node.
@@ -336,12 +339,20 @@ func (p *pipeline) settle(a *attempt, now time.Time) {
 	if f.Err == nil {
 		c.end()
 		reply := c.Answered(value(&a.reply, true))
-		reply.Raw, reply.Mode, l.worked = a.reply, l.Mode(), true
+		reply.Raw, reply.Mode = a.reply, l.Mode()
+		l.worked = l.worked || c.watch == nil
 		p.results = append(p.results, result{call: c, reply: reply})
 		return
 	}
 	if c.Failed(f); a.repeated {
 		return
+	}
+	if f.Cause == Shortfall && c.watch == nil {
+		if _, need := l.Sender.route(c, now); need != Needed {
+			c.trouble = f.Explain()
+			l.enqueue(c, now) // The replica has gone meanwhile.
+			return
+		}
 	}
 	switch pause, again := c.Retry(now, l.excuse(f)); {
 	case !again:

@@ -32,14 +32,14 @@ func (s *Sender) introduce(ctx context.Context, key string) {
 func (l *lane) forgetRedirects() {
 	for _, queue := range [...]*agenda.Agenda[*Call]{&l.urgent, &l.normal} {
 		for c := range queue.All() {
-			c.node, c.asking = "", false
+			c.forgetRedirect()
 		}
 	}
 	for _, w := range append([]*wire{l.shared, l.wire}, l.retired...) {
 		for _, p := range w.flights {
 			for i := range p.attempts {
 				if c := p.attempts[i].call; !c.over && c.node == l.addr {
-					c.node, c.asking = "", false
+					c.forgetRedirect()
 				}
 			}
 		}

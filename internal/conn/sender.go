@@ -11,9 +11,15 @@
 //
 // Slowness is not failure: a reply counts for as long as its call lasts. When a connection is
 // silent and a new one answers, the calls are sent again on that, and the first answer wins.
+//
+// A write that has to survive a failover goes by a second lane, which ends each pipeline with a
+// WAIT. By default that is only so while the primary has a replica that answers, which a
+// replicaWatch finds out. A write that was not acknowledged never counts as done: if the replica
+// turns out to have gone, the write is sent again, by then perhaps to a new primary.
 package conn
 
 import (
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,17 +36,12 @@ import (
 // sweepEvery is how often limits and silence are looked for, while anything is on its way.
 const sweepEvery = 50 * time.Millisecond
 
-// Ack says how many replicas must have a write, and how long to wait for them.
-type Ack struct {
-	Replicas int
-	Timeout  time.Duration
-}
-
 // Config is what a Sender needs to know of its client.
 type Config struct {
 	ID     string
 	Prefix string
 	Ack    Ack
+	Log    *slog.Logger
 	// Reopen, if set, makes the rueidis client for releases that come after Close.
 	Reopen func() (rueidis.Client, error)
 }
@@ -64,8 +65,9 @@ type Sender struct {
 
 	mu      sync.Mutex // never held during I/O or a call's Done
 	closed  bool
-	worked  bool            // a request has been answered
-	lanes   map[route]*lane // nil once finished
+	worked  bool                     // a request has been answered
+	lanes   map[route]*lane          // nil once finished
+	watches map[string]*replicaWatch // by the address of the primary
 	limits  agenda.Agenda[*Call]
 	pausing agenda.Agenda[*Call]
 	timer   *time.Timer
@@ -75,6 +77,7 @@ type Sender struct {
 // NewSender returns a Sender. It does no I/O.
 func NewSender(rdb rueidis.Client, config Config) *Sender {
 	s := &Sender{rdb: rdb, config: config, inbox: config.inbox(store.Single, ""), tasks: task.NewGroup(), lanes: map[route]*lane{}}
+	s.watches = map[string]*replicaWatch{}
 	s.late.turn, s.finished = make(chan struct{}, 1), make(chan struct{})
 	s.slots = newSlots(rdb, s.tasks, config.Prefix+"rcoord:link:"+config.ID)
 	s.slots.Watch(s.reroute, func() bool { return false })
@@ -116,6 +119,14 @@ func (s *Sender) Submit(c *Call) {
 	now := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if c.Inbox && s.config.Ack.IfPresent {
+		// The grant that a step brings needs the first census, so that travels just before the step.
+		s.needAt(s.slots.Primary(c.Keys[0]), c.Keys[0], now)
+	}
+	s.submit(c, now)
+}
+
+func (s *Sender) submit(c *Call, now time.Time) {
 	c.Begin(now)
 	c.place.Value, c.limit.Value = c, c
 	if c.Until.IsZero() {
@@ -127,7 +138,7 @@ func (s *Sender) Submit(c *Call) {
 
 // deadline returns when a call that is no renewal is given up.
 func (s *Sender) deadline(c *Call) time.Time {
-	if s.acked(c) {
+	if c.Acked && s.config.Ack.Strict() {
 		return c.began.Add(Limit + ackedInFlight*s.config.Ack.Timeout)
 	}
 	return c.began.Add(Limit)
@@ -152,16 +163,6 @@ func (c *Call) end() {
 	c.limit.Remove()
 }
 
-func (s *Sender) acked(c *Call) bool { return c.Acked && s.config.Ack.Replicas > 0 }
-
-func (s *Sender) route(c *Call) route {
-	r := route{addr: c.node, acked: s.acked(c)}
-	if r.addr == "" {
-		r.addr = s.slots.Primary(c.Keys[0])
-	}
-	return r
-}
-
 func (s *Sender) enqueue(c *Call, now time.Time) {
 	if s.closed {
 		c.end()
@@ -177,7 +178,11 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 			return
 		}
 	}
-	r := s.route(c)
+	r, need := s.route(c, now)
+	if need == Undecided {
+		s.watches[r.addr].held.Set(&c.place, c.began)
+		return
+	}
 	l := s.lanes[r]
 	if l == nil {
 		l = newLane(s, r)
@@ -190,7 +195,7 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 	case !c.Until.IsZero():
 		l.urgent.Set(&c.place, c.Until)
 		l.hurry(c, now)
-	case c.Cleanup:
+	case c.Cleanup || c.watch != nil:
 		l.urgent.Set(&c.place, c.began)
 	default:
 		l.normal.Set(&c.place, c.began)
@@ -205,31 +210,6 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 func (s *Sender) pause(c *Call, until time.Time) {
 	s.pausing.Set(&c.place, until)
 	s.sweepBy(until)
-}
-
-// reroute moves the calls whose slot has a new primary, and closes the lanes of other servers.
-func (s *Sender) reroute() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := time.Now()
-	var moving []*Call
-	for r, l := range s.lanes {
-		if l.deposed = r.addr != "" && !s.slots.IsPrimary(r.addr); l.deposed {
-			l.forgetRedirects()
-			l.replace(l.shared)
-		}
-		for _, queue := range [...]*agenda.Agenda[*Call]{&l.urgent, &l.normal} {
-			for c := range queue.All() {
-				if s.route(c) != r {
-					moving = append(moving, c)
-				}
-			}
-		}
-	}
-	for _, c := range moving {
-		s.enqueue(c, now)
-	}
-	s.sweepBy(now)
 }
 
 // Spare gives up the idle connections that the shared ones can stand in for, until the next call.
@@ -308,6 +288,9 @@ func (s *Sender) Close() (wait func()) {
 	var ended []result
 	s.mu.Lock()
 	s.closed = true
+	for _, w := range s.watches {
+		w.stop()
+	}
 	for _, c := range slices.Collect(s.limits.All()) {
 		switch {
 		case !c.Cleanup:

@@ -109,7 +109,7 @@ func (a *Acquisition) tick(now time.Time) {
 	a.lateAt = now
 	extra := overtime
 	if a.op != nil {
-		extra += a.engine.config.Ack.Timeout
+		extra += a.ackTimeout()
 	}
 	a.engine.timers.Set(&a.timer, now.Add(extra))
 	if a.waiter.Waiting() {
@@ -141,7 +141,8 @@ func (a *Acquisition) cancel(now time.Time, reason, unanswered error) {
 // Served implements wait.Caller. It takes up a grant, asking Redis first where the grant alone is
 // not enough.
 func (a *Acquisition) Served(now time.Time) {
-	w, acked := &a.waiter, a.engine.config.Ack.Replicas > 0
+	w := &a.waiter
+	acked := w.Err == nil && a.waitsForReplicas()
 	switch terms := w.Terms; {
 	case w.Err != nil:
 		a.rejected(now, w.Err)
@@ -159,8 +160,23 @@ func (a *Acquisition) Served(now time.Time) {
 	}
 }
 
+// waitsForReplicas reports whether a grant counts only once a replica has it.
+func (a *Acquisition) waitsForReplicas() bool {
+	return a.engine.ports.Need(a.object.Key) != conn.Unneeded
+}
+
+// ackTimeout returns how much longer a request may take because it waits for replicas.
+func (a *Acquisition) ackTimeout() time.Duration {
+	if a.waitsForReplicas() {
+		return a.engine.config.Ack.Timeout
+	}
+	return 0
+}
+
 func (a *Acquisition) request(r store.Request, done func(time.Time, conn.Reply, error)) {
+	place := a.engine.confirming.PushBack(a)
 	a.op = a.engine.request(r, "", func(now time.Time, r conn.Reply, err error) {
+		a.engine.confirming.Remove(place)
 		a.op = nil
 		done(now, r, err)
 	})
@@ -191,7 +207,7 @@ func (a *Acquisition) confirm(now time.Time, ttl time.Duration) {
 		if now.Sub(a.lateAt) >= overtime {
 			a.lateAt = now
 		}
-		a.engine.timers.Set(&a.timer, a.lateAt.Add(overtime+a.engine.config.Ack.Timeout))
+		a.engine.timers.Set(&a.timer, a.lateAt.Add(overtime+a.ackTimeout()))
 	}
 	a.request(a.waiter.Ticket.Claim.Renew(ttl, 1), func(now time.Time, r conn.Reply, err error) {
 		terms := a.waiter.Terms

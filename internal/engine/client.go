@@ -37,6 +37,7 @@ type Client struct {
 	turns     turns.Table
 	closing   atomic.Bool
 	closed    chan struct{}
+	acquires  task.Count
 	commands  sync.Map // of Command, by name
 	forgotten sync.Map
 
@@ -48,6 +49,13 @@ type ports struct {
 	*conn.Sender
 	hub   *listen.Hub
 	timer *time.Timer
+	// used is called before each request.
+	used func()
+}
+
+func (p *ports) Submit(c *conn.Call) {
+	p.used()
+	p.Sender.Submit(c)
 }
 
 func (*ports) Now() time.Time                  { return time.Now() }
@@ -59,10 +67,11 @@ func (p *ports) Listen(target store.Target, notify func(listen.Event)) func() {
 	return p.hub.Listen(target, notify).Close
 }
 
-// NewClient returns a Client. It does no I/O. If reopen is set the Client owns rdb, and closes it.
+// NewClient returns a Client. If reopen is set the Client owns rdb, and closes it. If not, it does
+// no I/O before its first request.
 func NewClient(rdb rueidis.Client, reopen func() (rueidis.Client, error), config Config) *Client {
 	id := uuid.NewString()
-	sender := conn.NewSender(rdb, conn.Config{ID: id, Prefix: config.Prefix, Ack: config.Ack, Reopen: reopen})
+	sender := conn.NewSender(rdb, conn.Config{ID: id, Prefix: config.Prefix, Ack: config.Ack, Log: config.Log, Reopen: reopen})
 	newHub := func(role string) *listen.Hub {
 		return listen.New(rdb, sender.Slots(), config.Prefix+"rcoord:"+role+":"+id, config.Log)
 	}
@@ -71,6 +80,10 @@ func NewClient(rdb rueidis.Client, reopen func() (rueidis.Client, error), config
 	c.closed = make(chan struct{})
 	c.life, c.end = context.WithCancel(context.Background())
 	c.serving, c.stop = context.WithCancel(c.life)
+	p.used = sync.OnceFunc(func() { go c.warnOfEviction() })
+	if c.owned {
+		p.used()
+	}
 	p.timer = time.AfterFunc(time.Hour, c.engine.Tick)
 	p.timer.Stop()
 	return c
@@ -226,6 +239,26 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	}
 }
 
+// Acquiring marks a call that may be left with grants to give back if Close fails it. Close waits
+// for the call's Acquired, since the process may exit as soon as Close returns.
+func (c *Client) Acquiring() { c.acquires.Begin() }
+
+// Acquired ends Acquiring.
+func (c *Client) Acquired() { c.acquires.End() }
+
+// drain gives the failed acquires time to give back what they have, and Redis time to hear of it.
+func (c *Client) drain() {
+	ctx, cancel := context.WithTimeout(context.Background(), drainFor)
+	defer cancel()
+	c.acquires.Wait(ctx)
+	quiet := make(chan struct{})
+	c.engine.WhenQuiet(func() { close(quiet) })
+	select {
+	case <-quiet:
+	case <-ctx.Done():
+	}
+}
+
 // Close stops everything, and returns once it has stopped.
 func (c *Client) Close() {
 	if c.closing.Swap(true) {
@@ -235,12 +268,7 @@ func (c *Client) Close() {
 	defer close(c.closed)
 	c.end()
 	c.engine.Close()
-	quiet := make(chan struct{})
-	c.engine.WhenQuiet(func() { close(quiet) })
-	select {
-	case <-quiet:
-	case <-time.After(drainFor):
-	}
+	c.drain()
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeFor)
 	defer cancel()

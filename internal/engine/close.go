@@ -39,6 +39,7 @@ func (e *Engine) Close() {
 	defer e.unlock(now)
 	e.phase = closed
 	e.stop(now)
+	e.cancelConfirming(now)
 	for _, t := range slices.Collect(e.timers.All()) {
 		g, ok := t.(*Grant)
 		if !ok || g.check(now) != nil {
@@ -51,6 +52,21 @@ func (e *Engine) Close() {
 					g.lease.Prolong(now, validity(r)) // For Release, which tells a late call from a loss.
 				}
 			})
+		}
+	}
+}
+
+// cancelConfirming fails the acquires that have a grant and wait for a replica to have it too.
+// A slow replica would otherwise keep them from giving the grant back before Close returns.
+func (e *Engine) cancelConfirming(now time.Time) {
+	var all []*Acquisition
+	for place := e.confirming.Front(); place != nil; place = place.Next() {
+		a, _ := place.Value.(*Acquisition)
+		all = append(all, a)
+	}
+	for _, a := range all {
+		if a.waitsForReplicas() {
+			a.cancel(now, errs.ErrClosed, errs.ErrClosed)
 		}
 	}
 }

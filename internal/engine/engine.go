@@ -9,6 +9,7 @@
 package engine
 
 import (
+	"container/list"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -28,9 +29,10 @@ type Ports interface {
 	Since(time.Time) time.Duration
 	// WakeAt has Tick called at a time, in place of any earlier wish.
 	WakeAt(time.Time)
-	// Submit and Cancel are those of [conn.Sender].
+	// Submit, Cancel and Need are those of [conn.Sender].
 	Submit(*conn.Call)
 	Cancel(c *conn.Call, onlyUnsent bool) (conn.Reply, bool)
+	Need(key string) conn.Need
 	// Listen and Tracks are those of [listen.Hub].
 	Listen(store.Target, func(listen.Event)) (stop func())
 	Tracks() bool
@@ -66,6 +68,7 @@ type Engine struct {
 	spare        []*name // idle, to be used again
 	inboxes      map[string]*inbox
 	grants       int
+	confirming   list.List // of *Acquisition: those with a request in flight, outside the queue
 	tracked      int
 	ops          int      // requests that somebody waits for
 	releases     int      // of those

@@ -43,6 +43,8 @@ func (s *Spec) Acquire(ctx context.Context, began time.Time) (h Hold, err error)
 
 // take gets a hold from Redis.
 func (s *Spec) take(ctx context.Context, began time.Time) (h Hold, err error) {
+	s.Client.Acquiring()
+	defer s.Client.Acquired()
 	var doubt error // of any round
 	// A process that is paused can lose a grant before it has a holder.
 	for again := true; again; {
@@ -78,6 +80,8 @@ func (s *Spec) Resume(ctx context.Context, token string) (h Hold, err error) {
 	if token == "" {
 		return h, errs.Invalid("token is empty")
 	}
+	s.Client.Acquiring()
+	defer s.Client.Acquired()
 	began := time.Now()
 	g, err := engine.Await(ctx, func(done func(*engine.Grant, error)) engine.Canceller {
 		return s.Client.Engine().Resume(s.Object, s.Terms, token, done)

@@ -55,6 +55,7 @@ func (r Rate) Check() error {
 func (r Rate) Take(n int64, patience time.Duration, waiter string) Request {
 	request := r.request(n, patience.Microseconds(), waiter)
 	request.Acked = true
+	request.AckedOnlyIfStrict = true
 	return request
 }
 
@@ -89,7 +90,11 @@ func mulDiv(a, b, c, d int64) (quotient, remainder int64) {
 }
 
 // Reset forgets all that has been taken.
-func (r Rate) Reset() Request { return r.change(resetRate) }
+func (r Rate) Reset() Request {
+	request := r.change(resetRate)
+	request.AckedOnlyIfStrict = true
+	return request
+}
 
 // Verdict is the answer to Take. Its times count from when the script ran.
 type Verdict struct {

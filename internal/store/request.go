@@ -36,8 +36,10 @@ type Request struct {
 	Keys   []string
 	Args   []string
 	Inbox  bool
-	// Acked makes the request fail unless the client's number of replicas has its writes.
+	// Acked makes the request fail unless the replicas that the client waits for have its writes.
 	Acked bool
+	// AckedOnlyIfStrict limits Acked to the clients with WithReplicaAck.
+	AckedOnlyIfStrict bool
 	// KeyAlone allows a retry with only the first key while the slot is migrating.
 	KeyAlone bool
 	// Once means that a second run would have a second effect. A script must then be sent InSlot,

@@ -152,7 +152,7 @@ func (e *exam) replicas(context.Context) Finding {
 		}
 		switch {
 		case count > 0:
-			return fine("in step; a failover can still lose the newest locks, so use fences where that matters")
+			return fine("in step; writes wait for one of them, so a failover loses no lock")
 		case mode == rueidis.ClientModeStandalone:
 			return fine("none, so there is no failover")
 		}

@@ -1,0 +1,99 @@
+package virtual
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/rcoord/rcoord/integration/model"
+)
+
+// replication is what a server knows of its replicas. They have no data of their own.
+type replication struct {
+	replicas    int
+	hadReplicas bool
+	writes      int       // the replication offset
+	wroteAt     time.Time // when the last was made
+	hungAt      time.Time // zero while the replicas answer
+	hungWith    int       // the writes that they had by then
+	oldWait     bool
+}
+
+// SetReplicas sets how many replicas are connected. They acknowledge a WAIT at once. There are none
+// to begin with.
+func (s *Server) SetReplicas(n int) {
+	s.With(func(*model.Redis) {
+		s.replicas = n
+		s.hadReplicas = s.hadReplicas || n > 0
+		s.hungAt = time.Time{}
+	})
+}
+
+// HangReplicas has the replicas stay connected, but acknowledge nothing more until SetReplicas.
+func (s *Server) HangReplicas() {
+	s.With(func(*model.Redis) {
+		s.hungAt = time.Now()
+		s.hungWith = s.writes
+	})
+}
+
+// UseOldWait has WAIT work as it did before Redis 7.2. It then waits for all that any client wrote
+// before the connection's last command, and not only for the connection's own writes.
+func (s *Server) UseOldWait() { s.With(func(*model.Redis) { s.oldWait = true }) }
+
+func (r *replication) wrote() {
+	r.writes++
+	r.wroteAt = time.Now()
+}
+
+// having returns how many replicas are known to have so many writes. Unless they are asked, they
+// report only once a second.
+func (r *replication) having(writes int, asked bool) int {
+	hung := !r.hungAt.IsZero()
+	unreported := !asked && writes == r.writes && time.Since(r.wroteAt) < time.Second
+	if hung && writes > r.hungWith || unreported {
+		return 0
+	}
+	return r.replicas
+}
+
+func (c *conn) wait(args []string) model.Reply {
+	wanted, _ := strconv.Atoi(args[1])
+	ms, _ := strconv.Atoi(args[2])
+	having := c.link.server.having(c.awaited, wanted > 0)
+	if having < wanted && ms == 0 {
+		panic("virtual: a WAIT without a timeout would never end")
+	}
+	if having < wanted {
+		c.blocked = time.Now().Add(time.Duration(ms) * time.Millisecond)
+	}
+	return integer(having)
+}
+
+func (r *replication) info(role string) string {
+	text := fmt.Sprintf("# Replication\r\nrole:%s\r\nconnected_slaves:%d\r\n", role, r.replicas)
+	var lag time.Duration
+	if !r.hungAt.IsZero() {
+		lag = time.Since(r.hungAt)
+	}
+	for i := range r.replicas {
+		text += fmt.Sprintf("slave%d:ip=replica,port=6379,state=online,offset=1,lag=%d\r\n", i, lag/time.Second)
+	}
+	return text + "master_repl_offset:1\r\n"
+}
+
+func (r *replication) role() model.Reply {
+	listed := model.Reply{Kind: model.Array}
+	for range r.replicas {
+		listed.Items = append(listed.Items, model.Reply{Kind: model.Array, Items: []model.Reply{bulk("replica"), bulk("6379"), bulk("1")}})
+	}
+	return model.Reply{Kind: model.Array, Items: []model.Reply{bulk("master"), integer(1), listed}}
+}
+
+func (r *replication) memoryStats() model.Reply {
+	backlog := 0
+	if r.hadReplicas {
+		backlog = 1 << 20
+	}
+	return model.Reply{Kind: model.Map, Items: []model.Reply{bulk("replication.backlog"), integer(backlog)}}
+}

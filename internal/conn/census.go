@@ -1,0 +1,114 @@
+package conn
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// A reading is what the reply to a censusCommand is good for.
+type reading uint8
+
+const (
+	counted      reading = iota
+	notPrimary           // the server is a replica itself
+	inconclusive         // the primary may have a replica; only WAIT can tell
+	unusable             // the server lacks the command, or the user may not call it
+)
+
+// censusCommand is one way to ask a primary about its replicas.
+type censusCommand struct {
+	words []string
+	read  func(rueidis.RedisMessage) (census, reading)
+}
+
+// censusCommands are tried in this order. The ACL category @dangerous has the first two, and some
+// managed services lack one or another.
+var censusCommands = []censusCommand{
+	{[]string{"INFO", "replication"}, readInfo},
+	{[]string{"ROLE"}, readRole},
+	{[]string{"MEMORY", "STATS"}, readMemoryStats},
+}
+
+// InfoFields returns the fields of a reply to INFO, by name.
+func InfoFields(info string) map[string]string { return pairs(info, "\r\n", ":") }
+
+func pairs(text, between, within string) map[string]string {
+	fields := map[string]string{}
+	for pair := range strings.SplitSeq(text, between) {
+		name, value, _ := strings.Cut(pair, within)
+		fields[name] = value
+	}
+	return fields
+}
+
+// loading reports whether a replica has yet to acknowledge anything. It is listed as online from
+// when it has received the primary's data, and may then take minutes to load that.
+func loading(replicaOffset, primaryOffset string) bool {
+	return replicaOffset == "0" && primaryOffset != "0"
+}
+
+func readInfo(reply rueidis.RedisMessage) (census, reading) {
+	text, _ := reply.ToString()
+	info := InfoFields(text)
+	if info["role"] == "slave" || info["role"] == "replica" {
+		return census{}, notPrimary
+	}
+	listed, err := strconv.Atoi(info["connected_slaves"])
+	if err != nil {
+		return census{}, unusable
+	}
+	c := census{id: info["master_replid"], formerID: info["master_replid2"]}
+	for i := range listed {
+		// Some servers count their replicas without describing them. Those count as online.
+		replica := pairs(info["slave"+strconv.Itoa(i)], ",", "=")
+		syncing := replica["state"] != "" && replica["state"] != "online"
+		if syncing || loading(replica["offset"], info["master_repl_offset"]) {
+			continue
+		}
+		// The lag is in whole seconds, and a healthy replica reports once a second.
+		lag, _ := strconv.Atoi(replica["lag"])
+		silentFor := time.Duration(max(lag-1, 0)) * time.Second
+		if !c.connected || silentFor < c.silentFor {
+			c.silentFor = silentFor
+		}
+		c.connected = true
+	}
+	return c, counted
+}
+
+// readRole reads "master", its offset, and for each replica its host, port and offset.
+func readRole(reply rueidis.RedisMessage) (census, reading) {
+	if !reply.IsArray() {
+		return census{}, unusable
+	}
+	fields, _ := reply.ToArray()
+	if len(fields) != 3 || !fields[2].IsArray() {
+		return census{}, notPrimary
+	}
+	primaryOffset, _ := fields[1].AsInt64()
+	listed, _ := fields[2].ToArray()
+	for i := range listed {
+		replica, _ := listed[i].AsStrSlice()
+		if len(replica) == 3 && !loading(replica[2], strconv.FormatInt(primaryOffset, 10)) {
+			return census{connected: true}, counted
+		}
+	}
+	return census{}, counted
+}
+
+// readMemoryStats can only rule a replica out: a primary that has one also has a replication
+// backlog. That spares the first write a WAIT that nobody would answer.
+func readMemoryStats(reply rueidis.RedisMessage) (census, reading) {
+	stats, _ := reply.AsMap()
+	field, ok := stats["replication.backlog"]
+	if !ok {
+		return census{}, unusable
+	}
+	if backlog, _ := field.AsInt64(); backlog > 0 {
+		return census{}, inconclusive
+	}
+	return census{}, counted
+}

@@ -1,0 +1,106 @@
+package conn
+
+import "time"
+
+const (
+	// silentReplica is how long a replica may acknowledge nothing before it counts as gone. A hold
+	// with the default lease has 20 s to renew, so it outlasts this.
+	silentReplica = 10 * time.Second
+	// promotionGrace is how long writes are held back after a primary's last replica has
+	// disconnected. A replica also disconnects when it is promoted, and the old primary then takes
+	// writes, which are lost, until the client hears of the failover. The grace is shorter than
+	// Limit, so a call that is held back is still served.
+	promotionGrace = 2500 * time.Millisecond
+)
+
+// Need says whether a primary's writes have to wait for a replica.
+type Need uint8
+
+// The needs.
+const (
+	// Undecided holds the writes back: the primary has not been asked yet, or its replica has just disconnected.
+	Undecided Need = iota
+	Needed
+	Unneeded
+)
+
+// census is what a primary has said of its replicas.
+type census struct {
+	connected bool          // it has a replica that has loaded its data
+	silentFor time.Duration // how long that replica has acknowledged nothing, at least; 0 if not known
+	// The primary's replication id, and the one that it had as a replica, if the server tells.
+	id, formerID string
+}
+
+// replicas is what a client knows of one primary's replicas. It reads no clock and does no I/O.
+type replicas struct {
+	counted      bool
+	id           string
+	connected    bool
+	missingSince time.Time // when the last replica was found to have disconnected; zero while one is connected
+	silentSince  time.Time // since when a connected replica has acknowledged nothing; zero if it answers
+	answeredAt   time.Time // when the last WAIT that a replica answered was sent
+}
+
+func (r *replicas) need(now time.Time) Need {
+	switch {
+	case !r.counted:
+		return Undecided
+	case r.silent() && now.Sub(r.silentSince) >= silentReplica:
+		return Unneeded
+	case r.connected:
+		return Needed
+	case now.Before(r.graceEnd()):
+		return Undecided
+	}
+	return Unneeded
+}
+
+func (r *replicas) silent() bool { return !r.silentSince.IsZero() }
+
+func (r *replicas) graceEnd() time.Time { return r.missingSince.Add(promotionGrace) }
+
+// count takes in a census that was asked for at a time.
+func (r *replicas) count(asked time.Time, c census) {
+	if r.id != "" && r.id == c.formerID {
+		*r = replicas{} // The replica has been promoted. What was known was about the old primary.
+	}
+	switch {
+	case r.connected && !c.connected:
+		r.missingSince = asked
+	case !r.connected && c.connected:
+		r.arrive(asked)
+	}
+	r.counted = true
+	r.id = c.id
+	r.connected = c.connected
+	if c.connected && c.silentFor > 0 {
+		r.unanswered(asked.Add(-c.silentFor))
+	}
+}
+
+// arrive takes in that a replica has connected. A new one may need minutes to load its data, so it
+// counts as gone until it has answered. One that was only away for a moment counts at once.
+func (r *replicas) arrive(now time.Time) {
+	isNew := r.need(now) == Unneeded
+	r.missingSince = time.Time{}
+	if isNew {
+		r.silentSince = now.Add(-silentReplica)
+	}
+}
+
+// answered takes in that a replica has answered a WAIT that was sent at a time.
+func (r *replicas) answered(sent time.Time) {
+	r.answeredAt = sent
+	r.silentSince = time.Time{}
+}
+
+// unanswered takes in that no replica has acknowledged anything since a time.
+func (r *replicas) unanswered(since time.Time) {
+	if since.Before(r.answeredAt) {
+		return
+	}
+	if !r.silent() || since.Before(r.silentSince) {
+		r.silentSince = since
+	}
+}

@@ -1,0 +1,335 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/agenda"
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+const (
+	// censusWithReplica is the time between two censuses of a primary that has a replica. It is
+	// below the default timeout of WAIT, so a write that has timed out finds fresh news.
+	censusWithReplica = 900 * time.Millisecond
+	// censusWithout is that time for a primary that has none.
+	censusWithout = 2 * time.Second
+	// retryWait is how long a server that has refused WAIT is taken not to have it.
+	retryWait = 30 * time.Second
+)
+
+// replicaWatch keeps what a client knows of one primary's replicas up to date, from its first write
+// there. It runs in rounds:
+//
+//  1. It takes a census, on the connection that carries the primary's other requests.
+//  2. If that finds a replica, it makes sure that the server has WAIT.
+//  3. If the replica has been silent, it sends a trial write, to learn when it answers again.
+//
+// The Sender's mutex guards it.
+type replicaWatch struct {
+	replicas
+	sender *Sender
+	addr   string               // as in a route
+	key    string               // of the latest write, so in a slot of this primary and within the user's ACL
+	held   agenda.Agenda[*Call] // the writes that are held back while the need is Undecided
+
+	command    int       // which of censusCommands works here
+	roundBegan time.Time // when the current round did
+	nextRound  *time.Timer
+	graceTimer *time.Timer
+	stopped    bool
+
+	hasWait       bool // as far as is known; a write that is not acknowledged casts doubt on it
+	waitRefusedAt time.Time
+	zeroMeansLag  time.Time // until then; see countByWait
+	trying        bool      // a trial write is on its way
+
+	acted      Need     // the need that the calls were last routed by
+	loggedGone bool     // the last line about this primary said that writes do not wait
+	after      []func() // to be called once the mutex is free
+}
+
+// update runs fn with the mutex, unless the watch has stopped, and then acts on what has changed.
+func (w *replicaWatch) update(fn func(now time.Time)) {
+	w.sender.mu.Lock()
+	if !w.stopped {
+		now := time.Now()
+		fn(now)
+		w.act(now)
+	}
+	after := w.after
+	w.after = nil
+	w.sender.mu.Unlock()
+	for _, call := range after {
+		call()
+	}
+}
+
+// act routes the waiting writes anew if the need has changed.
+func (w *replicaWatch) act(now time.Time) {
+	need := w.need(now)
+	if need == Undecided && w.counted {
+		w.graceTimer = w.restart(w.graceTimer, w.graceEnd().Sub(now), func(time.Time) {})
+	}
+	if need != w.acted {
+		w.acted = need
+		w.logNeed(need)
+		w.sender.moveQueued(now)
+	}
+	if need != Undecided {
+		w.resume(now)
+	}
+}
+
+func (w *replicaWatch) resume(now time.Time) {
+	for _, c := range slices.Collect(w.held.All()) {
+		w.sender.enqueue(c, now)
+	}
+}
+
+func (w *replicaWatch) logNeed(need Need) {
+	hadReplica := w.connected || !w.missingSince.IsZero()
+	switch {
+	case need == Unneeded && hadReplica && !w.loggedGone:
+		reason := "it has disconnected"
+		if w.connected {
+			reason = "it has acknowledged nothing for " + silentReplica.String()
+		}
+		w.loggedGone = true
+		w.warn("rcoord: the primary's replica is gone, so writes no longer wait for it", "reason", reason)
+	case need == Needed && w.loggedGone:
+		w.loggedGone = false
+		w.after = append(w.after, func() {
+			w.sender.config.Log.Info("rcoord: the primary has a replica again, so writes wait for it", w.logArgs()...)
+		})
+	}
+}
+
+func (w *replicaWatch) warn(message string, args ...any) {
+	w.after = append(w.after, func() { w.sender.config.Log.Warn(message, w.logArgs(args...)...) })
+}
+
+func (w *replicaWatch) logArgs(args ...any) []any {
+	if w.addr == "" {
+		return args
+	}
+	return append(args, "primary", w.addr)
+}
+
+// restart has fn run after d, in place of what timer would have run.
+func (w *replicaWatch) restart(timer *time.Timer, d time.Duration, fn func(now time.Time)) *time.Timer {
+	stopTimer(timer)
+	return time.AfterFunc(d, func() { w.update(fn) })
+}
+
+func stopTimer(timer *time.Timer) {
+	if timer != nil {
+		timer.Stop()
+	}
+}
+
+func (w *replicaWatch) stop() {
+	w.stopped = true
+	stopTimer(w.nextRound)
+	stopTimer(w.graceTimer)
+}
+
+// inquire sends a plain command to the primary. An error reply that says "not this command" is
+// passed to then as an answer; err is for an outage.
+func (w *replicaWatch) inquire(now time.Time, r store.Request, then func(now time.Time, reply rueidis.RedisMessage, err error)) {
+	c := &Call{Request: r, watch: w}
+	c.Done = func(reply Reply, err error) {
+		w.update(func(now time.Time) { then(now, reply.Raw, err) })
+	}
+	w.sender.submit(c, now)
+}
+
+// ask is inquire for a step of a round, which fails with it.
+func (w *replicaWatch) ask(now time.Time, words []string, then func(now time.Time, reply rueidis.RedisMessage)) {
+	w.inquire(now, store.Request{Keys: []string{w.key}, Args: words}, func(now time.Time, reply rueidis.RedisMessage, err error) {
+		if err != nil {
+			w.failRound(now, err)
+			return
+		}
+		then(now, reply)
+	})
+}
+
+func (w *replicaWatch) beginRound(now time.Time) {
+	w.roundBegan = now
+	if !w.waitRefusedAt.IsZero() && now.Sub(w.waitRefusedAt) < retryWait {
+		w.endRound(now, census{})
+		return
+	}
+	w.takeCensus(now)
+}
+
+func (w *replicaWatch) takeCensus(now time.Time) {
+	if w.command == len(censusCommands) {
+		w.countByWait()
+		return
+	}
+	command := censusCommands[w.command]
+	w.ask(now, command.words, func(now time.Time, reply rueidis.RedisMessage) {
+		c, read := command.read(reply)
+		switch read {
+		case counted:
+			w.checkWait(now, c)
+		case notPrimary:
+			w.leaveReplica(now)
+		case inconclusive:
+			w.countByWait()
+		case unusable:
+			w.command++
+			w.takeCensus(now)
+		}
+	})
+}
+
+// leaveReplica ends a round that has reached a deposed primary. Only a write would otherwise make
+// the lane leave that server, and the writes may all be on the lane that waits for replicas.
+func (w *replicaWatch) leaveReplica(now time.Time) {
+	if l := w.sender.lanes[route{addr: w.addr}]; l != nil && l.hadPrimary {
+		l.replace(l.shared)
+	}
+	w.counted = true // Writes need not be held back: the server refuses them.
+	w.scheduleRound(now)
+}
+
+// checkWait ends the round, once it is known whether the replica that it found can be waited for.
+func (w *replicaWatch) checkWait(now time.Time, c census) {
+	if !c.connected || w.hasWait {
+		w.endRound(now, c)
+		return
+	}
+	w.ask(now, []string{"WAIT", "0", "0"}, func(now time.Time, reply rueidis.RedisMessage) {
+		refusal := reply.Error()
+		if refusal == nil {
+			w.hasWait = true
+			w.endRound(now, c)
+			return
+		}
+		if w.waitRefusedAt.IsZero() {
+			w.warn("rcoord: the server refuses WAIT, so writes do not wait for its replica, and a failover can undo them", "error", refusal)
+		}
+		w.doWithoutWait(now)
+	})
+}
+
+func (w *replicaWatch) doWithoutWait(now time.Time) {
+	w.waitRefusedAt = now
+	w.replicas = replicas{}
+	w.endRound(now, census{})
+}
+
+// countByWait takes a census where only WAIT can tell. It uses a pooled connection, because WAIT
+// counts only the replicas that have all that its own connection has written.
+//
+// Before Redis 7.2, a replica must also have what any client wrote before this connection's last
+// command. There "WAIT 0 0" misses a healthy replica that has yet to report, so a second WAIT asks
+// it to. And a hung replica is counted once more at most, and then looks as if it had disconnected.
+func (w *replicaWatch) countByWait() {
+	s := w.sender
+	s.tasks.Go(func() {
+		node := Node(s.rdb, w.addr)
+		if node == nil {
+			w.update(func(now time.Time) { w.failRound(now, errs.Both(errs.ErrUnavailable, ErrNoPrimary)) })
+			return
+		}
+		ctx, cancel := context.WithTimeout(s.tasks.Context(), Patience)
+		defer cancel()
+		b := node.B()
+		results := abandonable{node}.DoMulti(ctx, b.Wait().Numreplicas(0).Timeout(0).Build(), DefaultAck.Command(b))
+		w.update(func(now time.Time) { w.countedByWait(now, results[0], results[1]) })
+	})
+}
+
+func (w *replicaWatch) countedByWait(now time.Time, atOnce, onRequest rueidis.RedisResult) {
+	if err := onRequest.Error(); err != nil {
+		switch f := Judge(err); {
+		case f.refusesCommand():
+			w.doWithoutWait(now)
+		case f.Cause == Deposed:
+			w.leaveReplica(now)
+		default:
+			w.failRound(now, w.sender.excuse(f).Explain())
+		}
+		return
+	}
+	listed, _ := atOnce.AsInt64()
+	answering, _ := onRequest.AsInt64()
+	if answering > 0 {
+		w.zeroMeansLag = time.Time{}
+		w.endRound(now, census{connected: true})
+		return
+	}
+	if listed > 0 {
+		w.zeroMeansLag = now.Add(silentReplica)
+	}
+	if now.Before(w.zeroMeansLag) {
+		w.endRound(now, census{connected: true, silentFor: time.Nanosecond})
+		return
+	}
+	w.endRound(now, census{})
+}
+
+func (w *replicaWatch) endRound(now time.Time, c census) {
+	w.count(w.roundBegan, c)
+	if w.connected && w.silent() && !w.trying {
+		w.tryWrite(now)
+	}
+	w.scheduleRound(now)
+}
+
+func (w *replicaWatch) scheduleRound(now time.Time) {
+	period := censusWithout
+	if w.connected || w.need(now) == Undecided {
+		period = censusWithReplica
+	}
+	w.nextRound = w.restart(w.nextRound, w.roundBegan.Add(period).Sub(now), w.beginRound)
+}
+
+// failRound ends a round that could not reach the primary. What was known stays as it is. If nothing
+// is, the writes that waited for this round fail as it did, and those that came later get a new one.
+func (w *replicaWatch) failRound(now time.Time, err error) {
+	if w.counted {
+		w.scheduleRound(now)
+		return
+	}
+	for w.held.Due(w.roundBegan) {
+		c := w.held.Pop()
+		c.trouble = err
+		failed := giveUp(c)
+		w.after = append(w.after, func() { c.Done(failed.reply, failed.err) })
+	}
+	if w.held.Len() > 0 && !errors.Is(err, errs.ErrClosed) {
+		w.beginRound(now)
+		return
+	}
+	w.roundBegan = time.Time{} // The next write begins one.
+}
+
+// tryWrite sends a write that only a replica in step acknowledges. Its pipeline reports the outcome.
+func (w *replicaWatch) tryWrite(now time.Time) {
+	key := keys.Stem(w.key) + "replica-check"
+	trial := store.Request{Keys: []string{key}, Args: []string{"SET", key, "1", "PX", "1000"}, Acked: true}
+	w.trying = true
+	w.inquire(now, trial, func(time.Time, rueidis.RedisMessage, error) { w.trying = false })
+}
+
+// heard takes in the answer to a pipeline's WAIT.
+func (w *replicaWatch) heard(sent time.Time, wait Fault) {
+	switch {
+	case wait.Err == nil:
+		w.answered(sent)
+	case wait.Cause == Shortfall:
+		w.unanswered(sent)
+		w.hasWait = false
+	}
+}

@@ -1,0 +1,132 @@
+package conn
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/agenda"
+)
+
+// route returns the lane for a call. While the need is Undecided, the call is held back instead.
+func (s *Sender) route(c *Call, now time.Time) (route, Need) {
+	if c.watch != nil {
+		return route{addr: c.watch.addr, acked: c.Acked}, Unneeded
+	}
+	addr := c.node
+	if addr == "" {
+		addr = s.slots.Primary(c.Keys[0])
+	}
+	need := s.need(c, addr, now)
+	return route{addr: addr, acked: need != Unneeded}, need
+}
+
+// need returns whether a call to the server at addr has to wait for a replica.
+func (s *Sender) need(c *Call, addr string, now time.Time) Need {
+	ack := s.config.Ack
+	switch {
+	case !c.Acked || ack.Replicas == 0:
+		return Unneeded
+	case ack.Strict():
+		return Needed
+	case c.AckedOnlyIfStrict:
+		return Unneeded
+	case c.asking && !s.slots.IsPrimary(addr):
+		// A Cluster never fails over a primary that has yet to get its first slot.
+		return Unneeded
+	}
+	return s.needAt(addr, c.Keys[0], now)
+}
+
+// needAt returns the need of a primary by default. The first time, it starts to watch its replicas.
+func (s *Sender) needAt(addr, key string, now time.Time) Need {
+	w := s.watches[addr]
+	if w == nil {
+		if s.closed || Node(s.rdb, addr) == nil {
+			return Needed // That lane sends nothing until the primary is known.
+		}
+		w = &replicaWatch{sender: s, addr: addr}
+		s.watches[addr] = w
+	}
+	w.key = key
+	if w.roundBegan.IsZero() {
+		w.beginRound(now)
+	}
+	return w.need(now)
+}
+
+// Need returns whether a write to key would now have to wait for a replica.
+func (s *Sender) Need(key string) Need {
+	ack := s.config.Ack
+	if ack.Replicas == 0 {
+		return Unneeded
+	}
+	if ack.Strict() {
+		return Needed
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	addr := s.slots.Primary(key)
+	if s.watches[addr] == nil && Node(s.rdb, addr) == nil {
+		return Undecided
+	}
+	return s.needAt(addr, key, time.Now())
+}
+
+// Heard takes in the answer to a WAIT that followed a write to key on another connection.
+func (s *Sender) Heard(key string, sent time.Time, wait Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if w := s.watches[s.slots.Primary(key)]; w != nil {
+		w.heard(sent, wait)
+	}
+}
+
+// reroute follows a change of the slot map: it leaves the servers that are no longer primaries.
+func (s *Sender) reroute() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	for r, l := range s.lanes {
+		l.deposed = r.addr != "" && !s.slots.IsPrimary(r.addr)
+		if l.deposed {
+			l.forgetRedirects()
+			l.replace(l.shared)
+		}
+	}
+	var held []*Call
+	for addr, w := range s.watches {
+		held = slices.AppendSeq(held, w.held.All())
+		if !s.slots.IsPrimary(addr) {
+			w.stop()
+			delete(s.watches, addr)
+		}
+	}
+	for _, c := range held {
+		c.forgetRedirect()
+		s.enqueue(c, now)
+	}
+	s.moveQueued(now)
+	s.sweepBy(now)
+}
+
+// moveQueued moves the calls that wait in a lane which is no longer theirs.
+func (s *Sender) moveQueued(now time.Time) {
+	type queued struct {
+		call *Call
+		in   route
+	}
+	// Routing can add lanes and calls, so it does not happen while they are being listed.
+	var all []queued
+	for r, l := range s.lanes {
+		for _, queue := range [...]*agenda.Agenda[*Call]{&l.urgent, &l.normal} {
+			for c := range queue.All() {
+				all = append(all, queued{c, r})
+			}
+		}
+	}
+	for _, q := range all {
+		if r, need := s.route(q.call, now); r != q.in || need == Undecided {
+			s.enqueue(q.call, now)
+		}
+	}
+}
