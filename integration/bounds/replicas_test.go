@@ -185,7 +185,7 @@ func TestWithNoReplicaALockCostsTwoRequests(t *testing.T) {
 		c := w.client()
 		require.NoError(w, w.returns(promptly, w.tryLock(c, "first")))
 		for range 5 {
-			time.Sleep(7 * time.Second)
+			time.Sleep(7100 * ms)
 			c.Requests(isWait)
 			require.NoError(w, w.returns(2*roundTrip, w.tryLock(c, name)))
 			require.Len(w, c.Requests(virtual.Script("")), 2)

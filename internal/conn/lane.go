@@ -39,6 +39,7 @@ type lane struct {
 	*Sender
 	route
 	urgent, normal agenda.Agenda[*Call]
+	passenger      *Call // a paused inquiry, which the next pipeline takes along
 
 	wire       *wire // where pipelines go
 	shared     *wire
@@ -77,6 +78,15 @@ func newLane(s *Sender, r route) *lane {
 }
 
 func (l *lane) waiting() int { return l.urgent.Len() + l.normal.Len() }
+
+// board has the passenger go with the pipeline that is being loaded, unless it has left by itself.
+func (l *lane) board() {
+	c := l.passenger
+	l.passenger = nil
+	if c != nil && !c.over && c.attempts == 0 {
+		l.urgent.Set(&c.place, c.began)
+	}
+}
 
 // ready reports whether a pipeline can leave now.
 func (l *lane) ready(now time.Time) bool {

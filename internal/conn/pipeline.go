@@ -65,6 +65,7 @@ func (p *pipeline) load(now time.Time) {
 	if p.ctx, p.abandon = nil, nil; l.route.acked || p.wire == l.shared {
 		p.ctx, p.abandon = context.WithCancel(l.tasks.Context())
 	}
+	l.board()
 	for len(p.attempts) < size && l.waiting() > 0 {
 		queue := &l.urgent
 		if queue.Len() == 0 || l.normal.Len() > 0 && len(p.attempts) >= size*3/4 {

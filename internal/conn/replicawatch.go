@@ -147,7 +147,17 @@ func (w *replicaWatch) inquire(now time.Time, r store.Request, then func(now tim
 	c.Done = func(reply Reply, err error) {
 		w.update(func(now time.Time) { then(now, reply.Raw, err) })
 	}
-	w.sender.submit(c, now)
+	s := w.sender
+	s.begin(c, now)
+	l := s.lanes[route{addr: w.addr}]
+	if l == nil || !w.counted || r.Acked {
+		s.enqueue(c, now)
+		return
+	}
+	// It is in no hurry, so it waits a moment for a pipeline to go with. One of its own could overlap
+	// a caller's, and rueidis would then keep the connection in its slower, concurrent mode for good.
+	l.passenger = c
+	s.pause(c, now.Add(sweepEvery))
 }
 
 // ask is inquire for a step of a round, which fails with it.

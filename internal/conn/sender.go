@@ -123,16 +123,17 @@ func (s *Sender) Submit(c *Call) {
 		// The grant that a step brings needs the first census, so that travels just before the step.
 		s.needAt(s.slots.Primary(c.Keys[0]), c.Keys[0], now)
 	}
-	s.submit(c, now)
+	s.begin(c, now)
+	s.enqueue(c, now)
 }
 
-func (s *Sender) submit(c *Call, now time.Time) {
+// begin starts a call's clock and its limit.
+func (s *Sender) begin(c *Call, now time.Time) {
 	c.Begin(now)
 	c.place.Value, c.limit.Value = c, c
 	if c.Until.IsZero() {
 		s.limits.Set(&c.limit, s.deadline(c))
 	}
-	s.enqueue(c, now)
 	s.sweepBy(now.Add(sweepEvery))
 }
 
