@@ -28,10 +28,7 @@ type session struct {
 // attempt runs the transaction once. After trouble, it makes sure of its connection first.
 func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.RedisMessage, error) {
 	t.reached = false
-	acked, err := t.core.WaitsForReplicas(ctx, t.keys[0])
-	if err != nil {
-		return nil, err
-	}
+	needBefore := t.core.Sender().Need(t.keys[0])
 	setUp, cancel := context.WithTimeout(ctx, quickly)
 	defer cancel()
 	get := conn.Dedicate
@@ -70,7 +67,7 @@ func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.Red
 	if err := t.interrupted(ctx); err != nil {
 		return nil, err
 	}
-	return t.commit(ctx, s, queued, acked)
+	return t.commit(ctx, s, queued, needBefore)
 }
 
 // send returns a result for each command, or an error as soon as ctx ends. Only quick commands

@@ -2,6 +2,7 @@ package rwatch
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,17 +13,39 @@ import (
 	"github.com/rcoord/rcoord/internal/handle"
 )
 
+// errReplicaLeft ends an attempt during which the primary's replica has gone. It may have been
+// promoted, so the attempt's connection may lead to a deposed primary.
+var errReplicaLeft = errors.New("the primary's replica has gone")
+
+// waitsForReplicas reports whether a commit has to wait for replicas. before is the need when the
+// attempt began.
+func (t *transaction) waitsForReplicas(ctx context.Context, before conn.Need) (bool, error) {
+	need, err := t.core.Sender().AwaitNeed(ctx, t.keys[0])
+	if err != nil {
+		return false, err
+	}
+	hadReplica := before == conn.Needed || before == conn.Leaving
+	if hadReplica && need == conn.Unneeded {
+		return false, errReplicaLeft
+	}
+	return need == conn.Needed, nil
+}
+
 // commit sends MULTI to EXEC in one piece, so that no keep-alive can get in between. With nothing
 // queued, it still proves that the reads saw one state.
-//
-// acked says whether the primary had a replica to wait for when the attempt began. If it had, the
-// commit waits even if the client has since found none: the session may be on a deposed primary.
-func (t *transaction) commit(ctx context.Context, s *session, queued []rueidis.Completed, acked bool) ([]rueidis.RedisMessage, error) {
+func (t *transaction) commit(ctx context.Context, s *session, queued []rueidis.Completed, needBefore conn.Need) ([]rueidis.RedisMessage, error) {
+	writes := len(queued) > 0
+	acked := false
+	if writes {
+		var err error
+		acked, err = t.waitsForReplicas(ctx, needBefore)
+		if err != nil {
+			return nil, err
+		}
+	}
 	b := s.conn.B()
 	cmds := slices.Concat([]rueidis.Completed{b.Multi().Build()}, queued, []rueidis.Completed{b.Exec().Build()})
 	exec := len(cmds) - 1
-	writes := len(queued) > 0
-	acked = writes && (acked || t.core.Need(t.keys[0]) != conn.Unneeded)
 
 	ack := t.core.Config().Ack
 	sent := time.Now()
@@ -54,7 +77,7 @@ func (t *transaction) commit(ctx context.Context, s *session, queued []rueidis.C
 		return nil, explainCommit(results[:exec+1], err, writes)
 	}
 	if acked {
-		t.core.Heard(t.keys[0], sent, unacknowledged)
+		t.core.Sender().Heard(t.keys[0], sent, unacknowledged)
 	}
 	if unacknowledged.Err != nil {
 		return nil, errs.Both(ErrUnknownOutcome, unacknowledged.Explain())

@@ -143,6 +143,9 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 		sink := t.core.Engine()
 		began := time.Now()
 		replies, err := t.attempt(ctx, troubles > 0 && !t.clustered())
+		if errors.Is(err, errReplicaLeft) {
+			continue
+		}
 		var pause time.Duration
 		if trouble, ok := errors.AsType[uncommitted](err); ok {
 			f := conn.Judge(trouble.error)

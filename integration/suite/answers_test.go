@@ -65,10 +65,10 @@ func (s *scene) doAfterLoss(meddle func(link *proxy.Proxy, release proxy.Match))
 	s.t.Helper()
 	a, link := s.proxied()
 	b := s.client()
-	link.Always(proxy.DropRequest, proxy.Script("renew"))
 	release := func(c proxy.Command) bool { return proxy.Script("release")(c) && slices.Contains(c.Args, s.name) }
 	var next hold
 	err = s.gate(a).do(s.ctx, func(held context.Context) error {
+		link.Always(proxy.DropRequest, proxy.Script("renew"))
 		s.Do("DEL", s.name)
 		rival := s.p.rival()
 		if rival == multi {

@@ -12,7 +12,8 @@ import (
 	"github.com/rcoord/rcoord/integration/proxy"
 )
 
-var traffic = proxy.Not(proxy.Housekeeping())
+// traffic is what callers cause. A client looks for a replica whether or not it has any.
+func traffic(c proxy.Command) bool { return !proxy.Housekeeping()(c) && !proxy.Named("INFO")(c) }
 
 func TestUncontendedHoldIsTwoRoundTripsAndLeavesNoKey(t *testing.T) {
 	const holds = 10
@@ -23,7 +24,11 @@ func TestUncontendedHoldIsTwoRoundTripsAndLeavesNoKey(t *testing.T) {
 		for range holds {
 			s.unlock(s.lock(s.gate(a)))
 		}
-		require.Len(t, link.Commands(traffic), 2*holds*len(s.p.members(s.name)))
+		requests := 2
+		if s.Topology != harness.Standalone {
+			requests += 2 // With a replica, the grant is confirmed, and a WAIT follows that.
+		}
+		require.Len(t, link.Commands(traffic), requests*holds*len(s.p.members(s.name)))
 		require.Empty(t, s.Keys())
 	})
 }
@@ -113,6 +118,9 @@ func TestParkedWaitersSendOnlyHeartbeats(t *testing.T) {
 		return d
 	}
 
+	all, err := s.Primaries()
+	require.NoError(t, err)
+	primaries := len(all)
 	before, began := used(), time.Now()
 	link.ResetLog()
 	harness.Never(t, window, "a wait ends", parked.Lines())
@@ -123,6 +131,7 @@ func TestParkedWaitersSendOnlyHeartbeats(t *testing.T) {
 	}
 	// Under Sentinel the client also asks, once a second, whether its subscriber is on the primary.
 	require.LessOrEqual(t, link.Count(traffic, proxy.Not(proxy.Touching(s.Prefix))), int(time.Since(began)/heartbeat)+2)
+	require.LessOrEqual(t, link.Count(proxy.Named("INFO")), primaries*(int(time.Since(began)/(900*time.Millisecond))+1))
 	spent := used() - before
 	t.Logf("processor time: %v", spent)
 	require.Less(t, spent, window/20)

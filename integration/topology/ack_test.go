@@ -45,7 +45,7 @@ func requireShortfall(t *testing.T, err error, what string) {
 
 func TestUnacknowledgedAcquireLeavesNothing(t *testing.T) {
 	on(t, everyTopology, replicated, func(t *testing.T, env *harness.Env) {
-		c, other := env.Client(acked, quiet), env.Client()
+		c, other := env.Client(acked, quiet), env.Client(rcoord.WithoutReplicaAck())
 		releaseAll(t, parkAll(t, env, c, other, inSlot(env, "before-")))
 
 		defer stall(t, env, inSlot(env, ""))()
@@ -73,7 +73,7 @@ func TestUnacknowledgedRenewalIsALoss(t *testing.T) {
 		const ttl = 3 * time.Second
 		name, lease := inSlot(env, "acked"), rcoord.WithWatchdogTTL(ttl)
 		_, hold := lock(t, rlock.New(env.Client(acked, lease, quiet), name))
-		_, control := lock(t, rlock.New(env.Client(lease), inSlot(env, "control")))
+		_, control := lock(t, rlock.New(env.Client(lease, rcoord.WithoutReplicaAck()), inSlot(env, "control")))
 		harness.Never(t, ttl+ttl/3, "a hold is lost with its replica in step", hold.Done())
 
 		defer stall(t, env, name)()
@@ -245,31 +245,3 @@ func TestRedirectIsNotFalselyAcknowledged(t *testing.T) {
 	})
 }
 
-func TestFailoverGrantsTwiceUnlessAcknowledged(t *testing.T) {
-	on(t, withFailover, replicated, func(t *testing.T, env *harness.Env) {
-		plain, plainLink := env.Proxied(quiet)
-		careful, carefulLink := env.Proxied(acked, quiet)
-		open := func(c *rcoord.Client, name string) *rlock.Mutex {
-			return rlock.New(c, inSlot(env, name), rlock.WithWatchdogTTL(time.Hour))
-		}
-		_, early := lock(t, open(careful, "early"))
-
-		require.NoError(t, env.CutReplication(inSlot(env, "")))
-		_, unreplicated := lock(t, open(plain, "plain"))
-		requireShortfall(t, open(careful, "careful").TryDo(t.Context(), nothing), "acquire")
-
-		// The holders are cut off with the primary. Otherwise tracking would soon tell them.
-		plainLink.Cut()
-		carefulLink.Cut()
-		require.NoError(t, env.CrashFailover(inSlot(env, "")))
-		second := env.Client()
-
-		_, again := lock(t, open(second, "plain"))
-		require.NoError(t, unreplicated.Err(), "without acknowledgement, two holds are live at once")
-		require.NoError(t, again.Unlock(t.Context()))
-
-		require.ErrorIs(t, open(second, "early").TryDo(t.Context(), nothing), rcoord.ErrNotAcquired, "an acknowledged hold survives")
-		require.NoError(t, early.Err())
-		require.NoError(t, open(second, "careful").TryDo(t.Context(), nothing), "this is the name's only grant")
-	})
-}

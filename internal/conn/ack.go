@@ -3,6 +3,7 @@ package conn
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -29,6 +30,12 @@ func (a Ack) Strict() bool { return a.Replicas > 0 && !a.IfPresent }
 // Command returns the WAIT that follows the writes on their connection.
 func (a Ack) Command(b rueidis.Builder) rueidis.Completed {
 	return b.Wait().Numreplicas(int64(a.Replicas)).Timeout(a.Timeout.Milliseconds()).Build()
+}
+
+// sharedCommand is Command in a form that rueidis does not know to block, and so takes no pooled
+// connection for.
+func (a Ack) sharedCommand(b rueidis.Builder) rueidis.Completed {
+	return b.Arbitrary("WAIT", strconv.Itoa(a.Replicas), strconv.FormatInt(a.Timeout.Milliseconds(), 10)).Build()
 }
 
 // Limit is how long the answer to Command may take. rueidis sets no limit on a WAIT.

@@ -93,13 +93,31 @@ func (l *lane) ready(now time.Time) bool {
 	if l.waiting() == 0 || l.stopped || now.Before(l.resumeAt) {
 		return false
 	}
-	if l.wire == l.shared {
+	if l.wire == l.shared && !l.onlyInquires() {
 		if l.dial(now); l.dialling && now.Before(l.graceEnd) {
 			return false
 		}
 	}
 	return !l.full()
 }
+
+// onlyInquires reports whether all that waits is a census, which is not worth a pooled connection.
+func (l *lane) onlyInquires() bool {
+	if l.route.acked || l.normal.Len() > 0 {
+		return false
+	}
+	for c := range l.urgent.All() {
+		if c.watch == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// canShare reports whether the lane's pipelines may go on the shared connections. A WAIT there holds
+// up the application's commands: by default for a second at most, which is better than granting
+// nothing while the pool is exhausted.
+func (l *lane) canShare() bool { return !l.route.acked || l.config.Ack.IfPresent }
 
 func (l *lane) full() bool {
 	switch flights := len(l.wire.flights); {
@@ -194,7 +212,7 @@ func (l *lane) carry() {
 
 // load fills p with the waiting calls, if they can leave. If not, a goroutine of the lane's is idle.
 func (l *lane) load(p *pipeline, woken, carried bool) bool {
-	primary, _ := l.sentinelPrimary()
+	primary, canConnect := l.sentinelPrimary()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
@@ -202,6 +220,7 @@ func (l *lane) load(p *pipeline, woken, carried bool) bool {
 	l.follow(primary)
 	loaded := l.ready(now) && (!carried || l.wire != l.shared)
 	if loaded {
+		p.starved = l.wire == l.shared && l.dialling && canConnect
 		p.load(now)
 	} else if !carried {
 		l.idle++

@@ -34,6 +34,7 @@ type pipeline struct {
 	patience time.Duration
 	probe    bool // a call has only one try, and the server may have died or been deposed unnoticed
 	picky    bool // as the lane's hadPrimary
+	starved  bool // the lane is waiting for a connection, so the pool may have none for a WAIT either
 	attempts []attempt
 	cmds     []rueidis.Completed
 	results  []result
@@ -229,7 +230,10 @@ func (p *pipeline) exchange(ctx context.Context) {
 		}
 		p.cmds = append(p.cmds, l.build(b, &p.attempts[i], mode))
 	}
-	if l.route.acked {
+	switch {
+	case l.route.acked && p.starved && l.canShare():
+		p.cmds = append(p.cmds, ack.sharedCommand(b))
+	case l.route.acked:
 		p.cmds = append(p.cmds, ack.Command(b))
 	}
 	results := via.DoMulti(ctx, p.cmds...)

@@ -18,11 +18,14 @@ type Need uint8
 
 // The needs.
 const (
-	// Undecided holds the writes back: the primary has not been asked yet, or its replica has just disconnected.
-	Undecided Need = iota
+	Unasked Need = iota // the primary has yet to say whether it has a replica
+	Leaving             // its last replica has just disconnected; see promotionGrace
 	Needed
 	Unneeded
 )
+
+// Decided reports whether writes can be sent. Until then they are held back.
+func (n Need) Decided() bool { return n == Needed || n == Unneeded }
 
 // census is what a primary has said of its replicas.
 type census struct {
@@ -45,13 +48,13 @@ type replicas struct {
 func (r *replicas) need(now time.Time) Need {
 	switch {
 	case !r.counted:
-		return Undecided
+		return Unasked
 	case r.silent() && now.Sub(r.silentSince) >= silentReplica:
 		return Unneeded
 	case r.connected:
 		return Needed
 	case now.Before(r.graceEnd()):
-		return Undecided
+		return Leaving
 	}
 	return Unneeded
 }

@@ -37,7 +37,7 @@ type replicaWatch struct {
 	sender *Sender
 	addr   string               // as in a route
 	key    string               // of the latest write, so in a slot of this primary and within the user's ACL
-	held   agenda.Agenda[*Call] // the writes that are held back while the need is Undecided
+	held   agenda.Agenda[*Call] // the writes that are held back until the need is decided
 
 	command    int       // which of censusCommands works here
 	roundBegan time.Time // when the current round did
@@ -74,7 +74,7 @@ func (w *replicaWatch) update(fn func(now time.Time)) {
 // act routes the waiting writes anew if the need has changed.
 func (w *replicaWatch) act(now time.Time) {
 	need := w.need(now)
-	if need == Undecided && w.counted {
+	if need == Leaving {
 		w.graceTimer = w.restart(w.graceTimer, w.graceEnd().Sub(now), func(time.Time) {})
 	}
 	if need != w.acted {
@@ -82,7 +82,7 @@ func (w *replicaWatch) act(now time.Time) {
 		w.logNeed(need)
 		w.sender.moveQueued(now)
 	}
-	if need != Undecided {
+	if need.Decided() {
 		w.resume(now)
 	}
 }
@@ -205,8 +205,9 @@ func (w *replicaWatch) takeCensus(now time.Time) {
 // leaveReplica ends a round that has reached a deposed primary. Only a write would otherwise make
 // the lane leave that server, and the writes may all be on the lane that waits for replicas.
 func (w *replicaWatch) leaveReplica(now time.Time) {
-	if l := w.sender.lanes[route{addr: w.addr}]; l != nil && l.hadPrimary {
+	if l := w.sender.lanes[route{addr: w.addr}]; l != nil {
 		l.replace(l.shared)
+		l.dial(now)
 	}
 	w.counted = true // Writes need not be held back: the server refuses them.
 	w.scheduleRound(now)
@@ -299,7 +300,7 @@ func (w *replicaWatch) endRound(now time.Time, c census) {
 
 func (w *replicaWatch) scheduleRound(now time.Time) {
 	period := censusWithout
-	if w.connected || w.need(now) == Undecided {
+	if w.connected || w.need(now) == Leaving {
 		period = censusWithReplica
 	}
 	w.nextRound = w.restart(w.nextRound, w.roundBegan.Add(period).Sub(now), w.beginRound)

@@ -1,13 +1,16 @@
 package conn
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/rcoord/rcoord/internal/agenda"
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/task"
 )
 
-// route returns the lane for a call. While the need is Undecided, the call is held back instead.
+// route returns the lane for a call. Until the need is decided, the call is held back instead.
 func (s *Sender) route(c *Call, now time.Time) (route, Need) {
 	if c.watch != nil {
 		return route{addr: c.watch.addr, acked: c.Acked}, Unneeded
@@ -67,9 +70,27 @@ func (s *Sender) Need(key string) Need {
 	defer s.mu.Unlock()
 	addr := s.slots.Primary(key)
 	if s.watches[addr] == nil && Node(s.rdb, addr) == nil {
-		return Undecided
+		return Unasked
 	}
 	return s.needAt(addr, key, time.Now())
+}
+
+// AwaitNeed is Need that waits until the need is decided.
+func (s *Sender) AwaitNeed(ctx context.Context, key string) (Need, error) {
+	began := time.Now()
+	for tries := 1; ; tries++ {
+		need := s.Need(key)
+		switch {
+		case need.Decided():
+			return need, nil
+		case s.tasks.Context().Err() != nil:
+			return need, errs.ErrClosed
+		case time.Since(began) > Patience:
+			return need, errs.ErrSilent
+		case !task.Sleep(ctx, Pause(tries)):
+			return need, errs.Unanswered(ctx)
+		}
+	}
 }
 
 // Heard takes in the answer to a WAIT that followed a write to key on another connection.
@@ -125,7 +146,7 @@ func (s *Sender) moveQueued(now time.Time) {
 		}
 	}
 	for _, q := range all {
-		if r, need := s.route(q.call, now); r != q.in || need == Undecided {
+		if r, need := s.route(q.call, now); r != q.in || !need.Decided() {
 			s.enqueue(q.call, now)
 		}
 	}

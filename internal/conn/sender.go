@@ -180,7 +180,7 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 		}
 	}
 	r, need := s.route(c, now)
-	if need == Undecided {
+	if !need.Decided() {
 		s.watches[r.addr].held.Set(&c.place, c.began)
 		return
 	}
@@ -218,7 +218,7 @@ func (s *Sender) Spare() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.lanes {
-		if !l.route.acked && len(l.wire.flights) == 0 {
+		if l.canShare() && len(l.wire.flights) == 0 {
 			l.replace(l.shared)
 		}
 	}

@@ -138,6 +138,9 @@ func (c *Client) Redis() rueidis.Client { return c.rdb }
 // Mode returns how messages travel, once a request has been answered.
 func (c *Client) Mode() store.Mode { return c.ports.Mode() }
 
+// Sender returns the client's sender, which knows whether a write has to wait for a replica.
+func (c *Client) Sender() *conn.Sender { return c.ports.Sender }
+
 // Spare gives back to rueidis's pool the connections that the client can do without.
 func (c *Client) Spare() { c.ports.Spare() }
 
