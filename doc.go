@@ -33,9 +33,13 @@
 // anyone else in. Do the work with that ctx. Passing it to another Lock of the same name
 // re-enters the lock.
 //
-// No lease can stop a process that is paused between checking its ctx and writing, and a
-// failover can lose a lock. For writes that must never come late, use the Fence and Exec
-// methods of a Mutex, and see [WithReplicaAck].
+// No lease can stop a process that is paused between checking its ctx and writing. For writes
+// that must never come late, use the Fence and Exec methods of a Mutex.
+//
+// # Failover
+//
+// While the primary has a replica, a write counts only once that replica has it, so a failover
+// loses no lock. [WithReplicaAck] is stricter, and [WithoutReplicaAck] turns the waiting off.
 //
 // # Waiting
 //

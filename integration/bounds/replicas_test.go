@@ -432,3 +432,22 @@ func TestAServerThatMayEvictLocksIsLoggedOnce(t *testing.T) {
 		}
 	})
 }
+
+// These are the shortest leases that docs/operations.md says are kept.
+func TestShortestLeasesThatOutlastTheirReplica(t *testing.T) {
+	bubbles(t, sights, func(w *world, s sight) {
+		faults := map[time.Duration]func(){6 * time.Second: func() { w.server.SetReplicas(0) }, 20 * time.Second: w.server.HangReplicas}
+		for ttl, fault := range faults {
+			c := w.withReplica(s, rcoord.WithWatchdogTTL(ttl))
+			for age := time.Duration(0); age <= ttl/3; age += ttl / 30 {
+				h := w.take(lock, c)
+				time.Sleep(age)
+				fault()
+				w.notFor(2*ttl, "the hold ends", h.Done())
+				require.NoError(w, h.release(w.ctx))
+				w.server.SetReplicas(1)
+				time.Sleep(noticed)
+			}
+		}
+	})
+}

@@ -53,3 +53,19 @@ func TestCluster(t *testing.T) {
 	replicas[0].Kill()
 	require.Equal(t, want, u.list(), "a dead replica does not matter")
 }
+
+func TestLockWaitsForAReplicaUnlessToldNotTo(t *testing.T) {
+	t.Parallel()
+	env := harness.Private(t, harness.Spec{Topology: harness.Standalone, Replicas: 1})
+	u := userOf(t, env)
+	waitsOf := func(flags ...string) int {
+		require.NoError(t, env.ResetCalls())
+		u.hold("lock", append([]string{"a"}, flags...)...).finish()
+		calls, err := env.Calls()
+		require.NoError(t, err)
+		return calls["wait"]
+	}
+	require.Zero(t, waitsOf("--no-replica-ack"))
+	require.EqualValues(t, 1, env.Int("WAIT", "1", "5000"))
+	require.GreaterOrEqual(t, waitsOf(), 2, "one shows that the server has WAIT, and one follows the lock")
+}

@@ -148,8 +148,8 @@ func TestRequestThatArrivesAfterTheTakeover(t *testing.T) {
 			each(t, leased, func(t *testing.T, s *scene) {
 				a, link := s.proxied()
 				s.warm(a)
-				late := link.Always(proxy.HoldRequest, s.scripts(), proxy.Script(script))
 				stale := s.lock(s.gate(a, watchdog(short)))
+				late := link.Always(proxy.HoldRequest, s.scripts(), proxy.Script(script))
 				if script == "release" {
 					harness.Go(func() error { return stale.unlock(s.ctx) })
 				}

@@ -244,4 +244,3 @@ func TestRedirectIsNotFalselyAcknowledged(t *testing.T) {
 		require.NoError(t, migration.Finish())
 	})
 }
-

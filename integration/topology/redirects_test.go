@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
@@ -18,7 +19,7 @@ const shortLease = 3 * time.Second
 // withAndWithoutAck runs test on servers of its own, once for each kind of client.
 func withAndWithoutAck(t *testing.T, spec harness.Spec, test func(*testing.T, *harness.Env, ...rcoord.Option)) {
 	t.Parallel()
-	for kind, opts := range map[string][]rcoord.Option{"plain": nil, "acked": {acked}} {
+	for kind, opts := range map[string][]rcoord.Option{"default": nil, "strict": {acked}, "off": {rcoord.WithoutReplicaAck()}} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			test(t, harness.Private(t, spec), append(opts, rcoord.WithWatchdogTTL(shortLease))...)
@@ -49,6 +50,33 @@ func TestHoldLastsWhileItsSlotMovesToANewShard(t *testing.T) {
 			return env.BeginMigrationTo(key, added)
 		})
 	})
+}
+
+// Before Redis 8, rueidis gives no connection to such a shard, and so WAIT cannot be sent there.
+func TestHoldLastsByDefaultWhileItsSlotMovesToANewShardThatIsHidden(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"a seed address", "no host"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			env := harness.Private(t, harness.Spec{Topology: harness.Cluster})
+			seeds := []string{primaryOf(t, env, "").Addr()}
+			added, err := env.AddShard()
+			require.NoError(t, err)
+			if how == "a seed address" {
+				seeds = append(seeds, added.Addr())
+			}
+			c, err := rcoord.Open(rueidis.ClientOption{InitAddress: seeds}, rcoord.WithWatchdogTTL(shortLease))
+			require.NoError(t, err)
+			defer c.Close()
+			holdThrough(t, c, env.Name("lock"), func(key string) (*harness.Migration, error) {
+				migration, err := env.BeginMigrationTo(key, added)
+				if err == nil && how == "no host" && migration.From.Run("CONFIG", "SET", "cluster-preferred-endpoint-type", "unknown-endpoint") != nil {
+					t.Log("SKIPPED in part: this server always names a host")
+				}
+				return migration, err
+			})
+		})
+	}
 }
 
 // A redirect has no brackets round an IPv6 address, and rueidis's name for the node has.

@@ -103,7 +103,7 @@ func (l *lane) ready(now time.Time) bool {
 
 // onlyInquires reports whether all that waits is a census, which is not worth a pooled connection.
 func (l *lane) onlyInquires() bool {
-	if l.route.acked || l.normal.Len() > 0 {
+	if l.acked || l.normal.Len() > 0 {
 		return false
 	}
 	for c := range l.urgent.All() {
@@ -117,11 +117,11 @@ func (l *lane) onlyInquires() bool {
 // canShare reports whether the lane's pipelines may go on the shared connections. A WAIT there holds
 // up the application's commands: by default for a second at most, which is better than granting
 // nothing while the pool is exhausted.
-func (l *lane) canShare() bool { return !l.route.acked || l.config.Ack.IfPresent }
+func (l *lane) canShare() bool { return !l.acked || l.config.Ack.IfPresent }
 
 func (l *lane) full() bool {
 	switch flights := len(l.wire.flights); {
-	case !l.route.acked:
+	case !l.acked:
 		return flights >= inFlight
 	case l.wire != l.shared && l.config.Ack.Timeout > waitLimit:
 		return flights > 0 // Behind so long a WAIT, a copy could run when Redis has forgotten its call.
@@ -134,7 +134,7 @@ func (l *lane) full() bool {
 func (l *lane) patience(c *Call, now time.Time) time.Duration {
 	doublings := min(l.silences, 2)
 	d := silence << doublings
-	if l.route.acked {
+	if l.acked {
 		d += l.config.Ack.Timeout
 	}
 	if !c.Until.IsZero() {

@@ -60,10 +60,10 @@ type attempt struct {
 func (p *pipeline) load(now time.Time) {
 	l, size := p.lane, batch
 	p.wire, p.sent, p.patience, p.probe, p.picky = l.wire, now, math.MaxInt64, false, l.hadPrimary
-	if l.route.acked {
+	if l.acked {
 		size = ackedBatch
 	}
-	if p.ctx, p.abandon = nil, nil; l.route.acked || p.wire == l.shared {
+	if p.ctx, p.abandon = nil, nil; l.acked || p.wire == l.shared {
 		p.ctx, p.abandon = context.WithCancel(l.tasks.Context())
 	}
 	l.board()
@@ -98,7 +98,7 @@ func (p *pipeline) wanted() bool {
 // Redis no longer remembers its call.
 func (p *pipeline) hopeless(now time.Time) bool {
 	l, age := p.lane, now.Sub(p.sent)
-	if l.route.acked && age > l.config.Ack.Limit() {
+	if l.acked && age > l.config.Ack.Limit() {
 		return true
 	}
 	if p.wire != l.shared || age <= store.Window/2 {
@@ -121,7 +121,7 @@ func (p *pipeline) repeat(now time.Time) {
 		if a.repeated || c.over || !c.Repeatable() {
 			continue
 		}
-		if r, _ := l.Sender.route(c, now); p.wire != l.wire || r != l.route {
+		if r, _ := l.routeOf(c, now); p.wire != l.wire || r != l.route {
 			a.repeated = true
 			l.enqueue(c, now)
 		}
@@ -166,7 +166,7 @@ func (p *pipeline) reportWait() {
 // nudge sends a PING after an answered WAIT, if a pipeline is behind that. Valkey 9 does not finish
 // a command that came in two pieces while it was blocked until more bytes arrive (valkey-io/valkey#4531).
 func (p *pipeline) nudge() {
-	if l, w := p.lane, p.wire; l.route.acked && w != l.shared && len(w.flights) > 0 {
+	if l, w := p.lane, p.wire; l.acked && w != l.shared && len(w.flights) > 0 {
 		ctx := w.flights[0].ctx
 		l.tasks.Go(func() { w.conn.DoMulti(ctx, l.rdb.B().Ping().Build()) })
 	}
@@ -194,17 +194,17 @@ func (p *pipeline) exchange(ctx context.Context) {
 		// rueidis follows redirects, and learns of new nodes by them. But it would keep the old
 		// node's answer to WAIT.
 		node := l.node()
-		if a := &p.attempts[0]; node == nil && l.route.acked && a.asking {
+		if a := &p.attempts[0]; node == nil && l.acked && a.asking {
 			l.introduce(ctx, a.keys[0]) // No map lists a primary that has yet to get its first slot.
 			node = l.node()
 		}
-		if direct = node != nil; !direct && l.route.acked {
+		if direct = node != nil; !direct && l.acked {
 			p.fail(Fault{Cause: NotNow, Err: ErrNoPrimary})
 			return
 		} else if !direct {
 			node = l.rdb
 		}
-		if via = node; l.route.acked {
+		if via = node; l.acked {
 			via = abandonable{node}
 		}
 	}
@@ -231,14 +231,14 @@ func (p *pipeline) exchange(ctx context.Context) {
 		p.cmds = append(p.cmds, l.build(b, &p.attempts[i], mode))
 	}
 	switch {
-	case l.route.acked && p.starved && l.canShare():
+	case l.acked && p.starved && l.canShare():
 		p.cmds = append(p.cmds, ack.sharedCommand(b))
-	case l.route.acked:
+	case l.acked:
 		p.cmds = append(p.cmds, ack.Command(b))
 	}
 	results := via.DoMulti(ctx, p.cmds...)
 	var unacked Fault
-	if l.route.acked {
+	if l.acked {
 		unacked = ack.Judge(results[len(results)-1])
 		p.wait = &unacked
 	}
@@ -324,7 +324,7 @@ func (p *pipeline) judgeWire(now time.Time) {
 		l.replace(l.shared)
 	}
 	if !useless {
-		if l.failures, l.silences = 0, 0; now.Sub(p.sent) > silence && !l.route.acked {
+		if l.failures, l.silences = 0, 0; now.Sub(p.sent) > silence && !l.acked {
 			l.silences = 1 // The link is slow.
 		}
 	} else if !now.Before(l.resumeAt) {
@@ -353,7 +353,7 @@ func (p *pipeline) settle(a *attempt, now time.Time) {
 		return
 	}
 	if f.Cause == Shortfall && c.watch == nil {
-		if _, need := l.Sender.route(c, now); need != Needed {
+		if _, need := l.routeOf(c, now); need != Needed {
 			c.trouble = f.Explain()
 			l.enqueue(c, now) // The replica has gone meanwhile.
 			return

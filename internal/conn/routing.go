@@ -10,8 +10,8 @@ import (
 	"github.com/rcoord/rcoord/internal/task"
 )
 
-// route returns the lane for a call. Until the need is decided, the call is held back instead.
-func (s *Sender) route(c *Call, now time.Time) (route, Need) {
+// routeOf returns the lane for a call. Until the need is decided, the call is held back instead.
+func (s *Sender) routeOf(c *Call, now time.Time) (route, Need) {
 	if c.watch != nil {
 		return route{addr: c.watch.addr, acked: c.Acked}, Unneeded
 	}
@@ -146,7 +146,7 @@ func (s *Sender) moveQueued(now time.Time) {
 		}
 	}
 	for _, q := range all {
-		if r, need := s.route(q.call, now); r != q.in || !need.Decided() {
+		if r, need := s.routeOf(q.call, now); r != q.in || !need.Decided() {
 			s.enqueue(q.call, now)
 		}
 	}

@@ -179,7 +179,7 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 			return
 		}
 	}
-	r, need := s.route(c, now)
+	r, need := s.routeOf(c, now)
 	if !need.Decided() {
 		s.watches[r.addr].held.Set(&c.place, c.began)
 		return
