@@ -2,12 +2,14 @@ package ronce_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/internal/exampleenv"
 	"github.com/rcoord/rcoord/ronce"
 )
@@ -49,8 +51,12 @@ func ExampleGroup_TryDo() {
 			charges++
 			return Receipt{Number: charges}, nil
 		})
+		if _, skipped := errors.AsType[*rcoord.AcquireError](err); skipped && errors.Is(err, ronce.ErrNotAcquired) {
+			fmt.Println(key, "is still being served")
+			continue
+		}
 		if err != nil {
-			log.Fatal(err) // With ErrNotAcquired, the first request is still being served.
+			log.Fatal(err)
 		}
 		fmt.Println(key, "has receipt", receipt.Number)
 	}

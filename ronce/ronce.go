@@ -4,13 +4,13 @@
 //	prices := ronce.New[Price](c, "price:", time.Minute)
 //	price, err := prices.Do(ctx, sku, func(ctx context.Context) (Price, error) { return load(ctx, sku) })
 //
-// The function can run twice: if its process dies, or loses its lease, after the work and before
+// Once the function has begun, it goes on even if its caller hangs up or the Client shuts down.
+// It can still run twice: if its process dies, or loses its lease, after the work and before
 // the result is stored, another caller does the work again.
 package ronce
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -27,7 +27,8 @@ var (
 	// ErrFailed means that the call waited for another caller's run, which returned an error or
 	// panicked. Its text has the start of that error's, but it does not match that error.
 	ErrFailed = errs.Sentinel("the run that was waited for failed")
-	// ErrDecode means that a result is not of the Group's type.
+	// ErrDecode means that a result does not fit the Group's type: it cannot be decoded, or it has
+	// a field that the type lacks. The work that gave it has succeeded, and is not run again.
 	ErrDecode = errs.Sentinel("result cannot be decoded")
 )
 
@@ -43,60 +44,84 @@ var (
 
 // Group is the results of type T whose names start with one prefix. It keeps no state of its own,
 // so it is cheap to make and safe to share.
-type Group[T any] struct{ config config }
+type Group[T any] struct {
+	config config
+	codec  codec[T]
+}
 
 type config struct {
 	spec      handle.Spec // for any key
 	prefix    string
 	keep      time.Duration
-	marshal   func(any) ([]byte, error)
+	marshal   func(any) ([]byte, error) // nil for JSON
 	unmarshal func([]byte, any) error
 }
 
 // New returns a Group whose results are kept for keep, of at least 100 ms, under the name
 // prefix+key. A result may be 1 MiB long once encoded.
+//
+// Results are stored as JSON, unless [WithCodec] is given. If JSON cannot carry the data of T, every
+// call fails with [ErrInvalid] before anything runs. That is so if T is or has a channel, a function,
+// or a struct whose data is all in unexported fields and that has no methods to marshal and unmarshal it.
+// Unexported fields beside exported ones are left out, as in encoding/json.
 func New[T any](c *rcoord.Client, prefix string, keep time.Duration, opts ...Option) *Group[T] {
-	g := &Group[T]{config{
-		spec: handle.NewSpec(c, store.Once, prefix+"*"), prefix: prefix, keep: keep, marshal: json.Marshal, unmarshal: json.Unmarshal,
-	}}
-	g.config.spec.Terms.Sharing = wait.InOrder
-	g.config.spec.Refuse(engine.CheckLease("keep", keep))
-	g.config.spec.Refuse(errs.Apply(&g.config, opts))
+	g := &Group[T]{config: config{spec: handle.NewSpec(c, store.Once, prefix+"*"), prefix: prefix, keep: keep}}
+	spec := &g.config.spec
+	spec.Terms.Sharing = wait.InOrder
+	spec.Refuse(engine.CheckLease("keep", keep))
+	spec.Refuse(errs.Apply(&g.config, opts))
+	var err error
+	g.codec, err = newCodec[T](g.config.marshal, g.config.unmarshal)
+	spec.Refuse(err)
 	return g
 }
 
 // Do returns the result that is kept for key, or waits for the caller who is computing it, or else
 // runs fn and keeps what it returns. Each caller gets a value of its own, decoded from the same bytes.
 //
-// fn's ctx ends with ctx, or with cause [ErrLost] if its lease is lost. An error or panic of fn is
-// not kept, and gives those who waited [ErrFailed]; but if fn fails once its ctx has ended, one of
-// them runs instead.
+// fn runs on the caller's goroutine, and Do does not return before fn does. fn's ctx has the values
+// of ctx, but neither ctx nor [rcoord.Client.Shutdown] cancels it; Shutdown waits for fn. It ends:
 //
-// The error is an [rcoord.AcquireError] if, and only if, fn did not run. If fn succeeded and its
-// result, once encoded and within the limit, could not be kept, Do returns it with the error.
+//   - when as much time has passed, from the start of fn, as ctx had left when Do was called;
+//   - a minute after ctx is cancelled, if ctx has no deadline;
+//   - with cause [ErrLost], if the run's lease is lost;
+//   - when a lock or other hold that ctx carries is lost or released;
+//   - with cause [ErrClosed], at [rcoord.Client.Close].
+//
+// An error or panic of fn is not kept, and gives those who waited [ErrFailed]. But if fn fails
+// after its ctx has ended, or because the Client is shutting down, one of them runs instead.
+//
+// The error is an [rcoord.AcquireError] if, and only if, fn did not run. If fn succeeded, Do returns
+// its value even with an error. If that value is too large or cannot be encoded, the error is
+// [ErrInvalid]; if it cannot be decoded again, [ErrDecode]. That error is kept in place of the
+// value, so later callers get it too, and fn does not run again.
 func (g *Group[T]) Do(ctx context.Context, key string, fn func(context.Context) (T, error)) (T, error) {
 	return g.do(ctx, g.config.at(key), fn)
 }
 
-// TryDo is Do that never waits: it gives [ErrNotAcquired] while another caller runs.
+// TryDo is Do that never waits: while another caller runs, it gives an [rcoord.AcquireError] that
+// matches [ErrNotAcquired]. Test for both, since an error of fn's own can match ErrNotAcquired too.
 func (g *Group[T]) TryDo(ctx context.Context, key string, fn func(context.Context) (T, error)) (T, error) {
 	s := g.config.at(key)
 	s.Wait = 0
 	return g.do(ctx, s, fn)
 }
 
-// Forget removes the result for key. A run in progress goes on, and its caller gets its result,
-// but that is not kept: one of those who wait runs next.
+// Forget removes the result for key. A run in progress goes on, but its result is not kept. That
+// result goes only to its runner and to the calls that were waiting before the run began. One of the
+// other waiters runs next.
 //
 // This Client's later calls never get the old result. Another's may until the invalidation reaches
 // it, or for a second if that is lost.
+//
+// Forget works with a ctx that has ended, and during and after Shutdown and Close. In an outage it
+// fails within 4 s, and the result may then still be there.
 func (g *Group[T]) Forget(ctx context.Context, key string) error {
 	s := g.config.at(key)
-	err := s.Ready(ctx)
-	if err == nil {
-		err = s.Forget(ctx)
-	}
-	return errs.About("forget", s.Name, err)
+	_, err := handle.Cleanup(ctx, s, "forget", func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.Forget(ctx)
+	})
+	return err
 }
 
 func (c *config) at(key string) *handle.Spec {
@@ -116,13 +141,12 @@ func (g *Group[T]) do(ctx context.Context, s *handle.Spec, fn func(context.Conte
 	if err != nil {
 		return value, &rcoord.AcquireError{Name: s.Name, Err: err}
 	}
-	began, event := time.Now(), engine.Acquire
+	began := time.Now()
+	event := engine.Acquire
 	h, err := s.Share(ctx, began)
-	if ran, ok := errors.AsType[*store.RanError](err); ok && ran.Failure != 0 {
-		event, err = engine.Shared, fmt.Errorf("%w: %s", ErrFailed, ran.Text)
-	} else if ok {
+	if ran, ok := errors.AsType[*store.RanError](err); ok {
 		event = engine.Shared
-		value, err = g.decode(ran.Text)
+		value, err = g.shared(ran)
 	}
 	s.Client.Engine().Emit(ctx, event, s.Object.Primitive, s.Object.Key, began, err)
 	switch {
@@ -131,34 +155,44 @@ func (g *Group[T]) do(ctx context.Context, s *handle.Spec, fn func(context.Conte
 	case event == engine.Shared:
 		return value, nil
 	}
-	return g.run(h, s.Name, fn)
+	runCtx, stop := h.RunContext(ctx, began)
+	defer stop()
+	return g.run(runCtx, s, h, fn)
+}
+
+// shared returns the answer that another caller's run gives.
+func (g *Group[T]) shared(ran *store.RanError) (value T, err error) {
+	if ran.Failed {
+		return value, fmt.Errorf("%w: %s", ErrFailed, ran.Text)
+	}
+	return g.codec.read(ran.Result)
 }
 
 // run calls fn under a hold, and ends the hold in the way that fn's outcome calls for.
-func (g *Group[T]) run(h handle.Hold, name string, fn func(context.Context) (T, error)) (value T, err error) {
-	held, end := h.Context(), func() error { return h.Fail("it panicked") }
+func (g *Group[T]) run(ctx context.Context, s *handle.Spec, h handle.Hold, fn func(context.Context) (T, error)) (value T, err error) {
+	end := func() error { return h.Fail("it panicked") }
 	defer func() {
-		if failure := errs.About("finish", name, end()); failure != nil {
+		failure := errs.About("finish", s.Name, end())
+		if failure != nil {
 			err = errors.Join(err, failure)
 		}
 	}()
-	computed, err := fn(held)
-	if err != nil && over(held) {
-		end = func() error { return h.Release(held) }
+	computed, err := fn(ctx)
+	if err != nil && (over(ctx) || causedByShutdown(s.Client, err)) {
+		// The failure says nothing about the work, so a waiter tries for itself.
+		end = func() error { return h.Release(ctx) }
 		return value, handle.Ran(err)
-	}
-	var result string
-	if err == nil {
-		result, value, err = g.encode(computed)
-		err = errs.About("keep", name, err)
 	}
 	if err != nil {
 		text := err.Error()
 		end = func() error { return h.Fail(text) }
 		return value, handle.Ran(err)
 	}
+	// The work has succeeded. It must not be done again, even if the codec panics.
+	result := codecPanicked
 	end = func() error { return h.Keep(result, g.config.keep) }
-	return value, nil
+	result, value, err = g.codec.write(computed)
+	return value, handle.Ran(errs.About("keep", s.Name, err))
 }
 
 // over reports whether ctx has ended. A socket with the same deadline can notice before ctx does.
@@ -167,24 +201,8 @@ func over(ctx context.Context) bool {
 	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
 }
 
-// encode returns a result as it is kept, and as every caller will get it.
-func (g *Group[T]) encode(computed T) (result string, value T, err error) {
-	data, err := g.config.marshal(computed)
-	switch {
-	case err != nil:
-		return "", value, errs.Both(errs.Invalid("the result cannot be encoded"), err)
-	case len(data) > store.MaxResult:
-		return "", value, errs.Invalid("the result is %d bytes; the limit is 1 MiB", len(data))
-	}
-	result = string(data)
-	value, err = g.decode(result)
-	return result, value, err
-}
-
-func (g *Group[T]) decode(result string) (T, error) {
-	var value, none T
-	if err := g.config.unmarshal([]byte(result), &value); err != nil {
-		return none, errs.Both(ErrDecode, err)
-	}
-	return value, nil
+// causedByShutdown reports whether err is what a function gets from the locks that it uses, while
+// the client shuts down: a new acquire is refused, and a held ctx is cancelled.
+func causedByShutdown(c *engine.Client, err error) bool {
+	return c.Engine().Stopped() && (errors.Is(err, errs.ErrClosed) || errors.Is(err, context.Canceled))
 }

@@ -75,23 +75,17 @@ func TestCodecTakesAnyBytesUpToTheLimit(t *testing.T) {
 		requireGets(t, text, g, text)
 		requireGets(t, text, g, "other")
 		require.NoError(t, g.Forget(t.Context(), "k"))
-		_, err := g.Do(t.Context(), "k", give(strings.Repeat("x", 1<<20+1)))
-		require.ErrorIs(t, err, ronce.ErrInvalid)
-		require.ErrorContains(t, err, "1048577 bytes; the limit is 1 MiB")
-		require.True(t, ran(err))
 	}
+	_, err := g.Do(t.Context(), "k", give(strings.Repeat("x", 1<<20+1)))
+	require.ErrorIs(t, err, ronce.ErrInvalid)
+	require.ErrorContains(t, err, "1048577 bytes; the limit is 1 MiB")
+	require.True(t, ran(err))
 }
 
 func TestResultsThatDoNotFitTheType(t *testing.T) {
 	c := rcoordtest.New(t)
-	_, err := ronce.New[chan int](c, "p:", time.Hour).Do(t.Context(), "k", give(make(chan int)))
-	require.ErrorIs(t, err, ronce.ErrInvalid)
-	_, err = ronce.New[error](c, "p:", time.Hour).Do(t.Context(), "k", give(errors.ErrUnsupported))
-	require.ErrorIs(t, err, ronce.ErrDecode)
-	require.True(t, ran(err))
-
 	requireGets(t, "text", ronce.New[string](c, "p:", time.Hour), "text")
-	_, err = ronce.New[int](c, "p:", time.Hour).Do(t.Context(), "k", give(1))
+	_, err := ronce.New[int](c, "p:", time.Hour).Do(t.Context(), "k", give(1))
 	require.ErrorIs(t, err, ronce.ErrDecode)
 	require.ErrorContains(t, err, `"p:k"`)
 	require.False(t, ran(err))
@@ -189,6 +183,7 @@ func TestBadArguments(t *testing.T) {
 		"WithCodec":       {ronce.New[int](c, "p:", time.Hour, ronce.WithCodec(nil, nil)), "k"},
 		"WithWait":        {ronce.New[int](c, "p:", time.Hour, ronce.WithWait(-1)), "k"},
 		"WithWatchdogTTL": {ronce.New[int](c, "p:", time.Hour, ronce.WithWatchdogTTL(1)), "k"},
+		"WithMaxHold":     {ronce.New[int](c, "p:", time.Hour, ronce.WithMaxHold(1)), "k"},
 		"key is empty":    {good, ""},
 		"own keys":        {good, "rcoord:{1}"},
 	} {

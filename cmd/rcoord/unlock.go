@@ -1,13 +1,17 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
 	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/handle"
+	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/rlock"
 )
 
@@ -19,6 +23,7 @@ func (a *app) unlock() *cobra.Command {
 		Long: `Free a lock, whoever holds it, and pass it to the next waiter.
 
 The holder may still be running: it is told of its loss, but the next one does not wait for that.
+A ronce key whose function is running is freed in the same way; a result that is kept is not removed.
 Any plain string at NAME counts as a SETNX lock, and is deleted.`,
 		Args:              between(1, 1),
 		ValidArgsFunction: a.completeName,
@@ -34,7 +39,7 @@ Any plain string at NAME counts as a SETNX lock, and is deleted.`,
 			if err != nil {
 				return err
 			}
-			freed, err := rlock.New(client, args[0]).ForceUnlock(cmd.Context())
+			freed, err := forceUnlock(cmd.Context(), client, args[0], before)
 			if err != nil {
 				return err
 			}
@@ -50,4 +55,16 @@ Any plain string at NAME counts as a SETNX lock, and is deleted.`,
 	}
 	cmd.Flags().BoolVar(&force, "force", false, "confirm (required)")
 	return cmd
+}
+
+// forceUnlock frees the lock or the run of ronce at a name, and reports whether there was one.
+func forceUnlock(ctx context.Context, client *rcoord.Client, name string, found survey.Entry) (bool, error) {
+	if found.Kind != survey.Once {
+		return rlock.New(client, name).ForceUnlock(ctx)
+	}
+	s := handle.NewSpec(client, store.Once, name)
+	return handle.Call(ctx, &s, "force unlock", func() (bool, error) {
+		runs, err := s.Number(ctx, s.Object.ForceRun())
+		return runs == 1, err
+	})
 }

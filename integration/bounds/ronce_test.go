@@ -185,20 +185,25 @@ func TestOnceFailureIsOnlyForThoseWhoWaited(t *testing.T) {
 }
 
 func TestOnceOneWaiterTakesOver(t *testing.T) {
-	bubbles(t, []string{"cancelled", "closed", "dead", "deleted"}, func(w *world, runnerIs string) {
+	bubbles(t, []string{"out of time", "closed", "dead", "deleted"}, func(w *world, runnerIs string) {
 		a, b, c, l := w.client(), w.client(), w.client(), &loader{takes: time.Minute}
 		ctx, cancel := context.WithCancel(w.ctx)
+		if runnerIs == "out of time" {
+			cancel()
+			ctx, cancel = context.WithTimeout(w.ctx, 10*time.Second)
+		}
 		defer cancel()
 		runner := settle(ctx, a, l)
 		waiters := []*asking{settle(w.ctx, b, l), settle(w.ctx, c, l), settle(w.ctx, b, l)}
 		want, limit := rcoord.ErrLost, promptly
 		switch runnerIs {
-		case "cancelled":
-			want, waiters = context.Canceled, append(waiters, settle(w.ctx, a, l))
-			cancel()
+		case "out of time":
+			want, waiters = context.DeadlineExceeded, append(waiters, settle(w.ctx, a, l))
+			limit = 2 * promptly
+			<-ctx.Done()
 		case "closed":
 			want = rcoord.ErrClosed
-			require.NoError(w, a.Shutdown(w.ctx))
+			require.NoError(w, a.Close())
 		case "dead":
 			limit = w.left(name) + 100*ms
 			a.BlackHole()
@@ -301,12 +306,14 @@ func TestOnceCallAfterAForgetDoesNotShareASlowRead(t *testing.T) {
 		w.gets(1, promptly, ask(w.ctx, c, l))
 		time.Sleep(2 * time.Second)
 		c.SetLatency(virtual.Latency, 2*time.Second)
-		early := settle(w.ctx, c, l)
+		impatient, giveUp := context.WithCancel(w.ctx)
+		ask(impatient, c, l)
+		time.Sleep(promptly)
+		giveUp() // Its read stays in flight.
 		c.SetLatency(virtual.Latency, virtual.Latency)
 		require.NoError(w, results(c).Forget(w.ctx, name))
-		time.Sleep(time.Second + ms)
+		time.Sleep(1900 * ms)
 		w.gets(2, time.Second, ask(w.ctx, c, l))
-		w.gets(1, 0, early)
 	})
 }
 

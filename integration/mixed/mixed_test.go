@@ -64,6 +64,9 @@ func TestBesideTheRelease(t *testing.T) {
 	run("aborted latch", (*play).abortedLatch)
 	run("leader", (*play).leader)
 	run("topics", (*play).topics)
+	run("once/result", (*play).sharedResult)
+	run("once/failure", (*play).sharedFailure)
+	run("once/forgotten run", (*play).forgottenRun)
 	for name, test := range newer {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -86,7 +89,7 @@ func (p *play) prepare(kind string) {
 func (p *play) queue(who peer, q request) <-chan reply {
 	p.t.Helper()
 	tickets := func() (n int64) {
-		for _, family := range []string{"lock", "semaphore", "counter", "latch"} {
+		for _, family := range []string{"lock", "semaphore", "counter", "latch", "once"} {
 			n += p.Int("ZCARD", keys.Stem(p.name)+family+"-queue")
 		}
 		return n

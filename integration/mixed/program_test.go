@@ -17,6 +17,7 @@ import (
 	"github.com/rcoord/rcoord/rcountdown"
 	"github.com/rcoord/rcoord/rleader"
 	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/ronce"
 	"github.com/rcoord/rcoord/rsemaphore"
 )
 
@@ -48,13 +49,14 @@ const permits = 3
 
 var sentinels = []error{
 	rcoord.ErrNotAcquired, rcoord.ErrUnavailable, rcoord.ErrLost, rcoord.ErrNotHeld, rcoord.ErrUnknownOutcome,
-	rcoord.ErrInvalid, rcoord.ErrClosed, rcountdown.ErrAborted, rcountdown.ErrExpired,
+	rcoord.ErrInvalid, rcoord.ErrClosed, rcountdown.ErrAborted, rcountdown.ErrExpired, ronce.ErrFailed, ronce.ErrDecode,
 }
 
 type program struct {
 	client *rcoord.Client
 	label  string
 	made   sync.Map // by the ID of a request, its *grant or *pubsub.Subscription
+	runs   sync.Map // by name, the chan request that ends its function of ronce
 }
 
 func serve(child *harness.Child) (err error) {
@@ -131,6 +133,8 @@ func (p *program) call(ctx context.Context, q request) (r reply, err error) {
 		err = latch.Abort(ctx, q.Text)
 	case "wait":
 		err = latch.Wait(ctx)
+	case "compute", "finish", "forget":
+		r.Text, err = p.once(ctx, q)
 	case "leader":
 		var leader rleader.Leader
 		leader, err = rleader.New(p.client, q.Name).Leader(ctx)

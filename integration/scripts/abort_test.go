@@ -74,7 +74,7 @@ func TestAbortedScriptsTakeEffectOnce(t *testing.T) {
 		"semaphore": {"step", "release", "renew", "extend", "setlimit"},
 		"counter":   {"step", "counter"},
 		"latch":     {"step", "latch"},
-		"once":      {"step", "release", "renew", "finish", "forget"},
+		"once":      {"step", "release", "renew", "finish", "forget", "forcerun"},
 	}
 	for name, mix := range mixes {
 		t.Run(name, func(t *testing.T) {
@@ -229,7 +229,7 @@ func TestResultEndsOnTimeThoughItsFinishIsCutShort(t *testing.T) {
 	w := newWorld(t)
 	runner, next := once.ticket(1, 1, 0), once.ticket(2, 2, 0)
 	w.do(runner.step("j"))
-	eachAbort(w, runner.on("finish", "500", "text"), func() {
+	eachAbort(w, runner.on("finish", "500", "=text", "1"), func() {
 		w.wait(time.Second)
 		require.Equal(t, "30000", w.do(runner.step("l"), next.step("t")).field(firstAnswer))
 	})

@@ -33,6 +33,9 @@ func pick[T any](h *history, from ...T) T { return from[h.IntN(len(from))] }
 
 var roundPattern = regexp.MustCompile(`round=(\d+)`)
 
+// outcomePattern finds the name of the last outcome of a once.
+var outcomePattern = regexp.MustCompile(`^\[(?:result )?(\d+) `)
+
 func (h *history) fresh(k *kind, client int) ticket {
 	h.number++
 	t := k.ticket(client, h.number, 0)
@@ -42,8 +45,8 @@ func (h *history) fresh(k *kind, client int) ticket {
 	case semaphore, counter:
 		t.weight = pick(h, 1, 1, 2, 3)
 	case once:
-		if at, _, failed := strings.Cut(h.last.line(stem+"once-failure"), " "); failed && !h.oneIn(4) {
-			t.terms = at[1:]
+		if outcome := outcomePattern.FindStringSubmatch(h.last.line(stem + "once-failure")); outcome != nil && !h.oneIn(4) {
+			t.terms = outcome[1]
 		}
 	case latch:
 		t.terms = "1"
@@ -103,8 +106,8 @@ func (h *history) next() request {
 	case strings.Contains(h.last.line(stem+k.family+"-queue"), t.owner()):
 		return t.step("c") // It does not think that it holds.
 	case k == once:
-		finish := t.on("finish", pick(h, "0", "500"), "text")
-		return pick(h, finish, finish, finish, finish.alone(), k.call("forget", number), t.on("release"), t.on("renew", "40000", "1").alone())
+		finish := t.on("finish", pick(h, "0", "500"), "=text", "1")
+		return pick(h, finish, finish, finish, finish.alone(), k.call("forget", number), k.call("forcerun", number), t.on("release"), t.on("renew", "40000", "1").alone())
 	case h.oneIn(2):
 		if r := t.on("release"); k == stamped || !h.oneIn(10) {
 			return r

@@ -46,7 +46,7 @@ var (
 )
 
 // runOnce are the scripts that take a request's number and record.
-var runOnce = []string{"extend", "exec", "force", "setlimit", "counter", "latch", "forget"}
+var runOnce = []string{"extend", "exec", "force", "setlimit", "counter", "latch", "forget", "forcerun"}
 
 // request is one call of a script. One without a kind is Lua of the test's own.
 type request struct {

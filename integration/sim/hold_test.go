@@ -138,6 +138,8 @@ func (h *hold) letGo(what string) func(error) {
 	h.stake.kept = h.terms.MinHold > 0 && h.since(h.began) < h.terms.MinHold+h.terms.MinHold/100
 	// Past its maximum a hold is lost, and its release ends it in Redis all the same.
 	overdue := h.terms.MaxHold > 0 && h.since(h.began) >= h.terms.MaxHold-h.terms.MaxHold/100-ms
+	// A result is offered to Redis even if its hold is lost.
+	overdue = overdue || what == "keep" && errors.Is(h.grant.Err(), errs.ErrLost)
 	at, ended := h.now, h.c.once(what)
 	return func(err error) {
 		ended()

@@ -32,12 +32,15 @@ type run struct {
 	began           time.Time
 	keptAt, keptEnd time.Time
 	failedAt        time.Time
+	started         time.Time // when the function was called
+	sharedUntil     time.Time // a call that had begun by then may have its result, kept or not
 }
 
 func newOnce(b base) workload {
 	o := &once{lock: newLeased(b, "once"), keep: b.between(100*ms, 3*s), runs: map[string]*run{}, forgets: map[*conn.Call]int{}}
 	for range pick(b.world, 1, 1, 2) {
-		terms := wait.Terms{Sharing: wait.InOrder, Renewed: true, TTL: o.lease().TTL}
+		lease := o.lease()
+		terms := wait.Terms{Sharing: wait.InOrder, Renewed: true, TTL: lease.TTL, MaxHold: lease.MaxHold}
 		o.styles = append(o.styles, style{store.Object{Kind: store.Once, Key: b.key}, terms})
 	}
 	o.end, o.refused = o.endRun, o.shared
@@ -60,18 +63,18 @@ func (o *once) call(c *client, done func()) {
 }
 
 func (o *once) endRun(h *hold) {
-	text, r := fmt.Sprint("run", len(o.runs)), &run{stake: h.stake, began: h.stake.since}
+	text, r := fmt.Sprint("run", len(o.runs)), &run{stake: h.stake, began: h.stake.since, started: h.began}
 	o.runs[text] = r
 	switch pick(o.world, "keep", "keep", "keep", "fail", "fail", "give up") {
 	case "keep":
 		judge := h.letGo("keep")
-		h.grant.Finish(h.grant.Claim().Keep(text, o.keep), true, func(err error) {
+		h.grant.Keep(store.Result{Text: text, Unusable: o.chance(0.1)}, o.keep, func(err error) {
 			if judge(err); err == nil && r.keptAt.IsZero() && o.forgotAt.Before(r.began) {
 				o.fail("answer", "%s was said to be kept, but never was", text)
 			}
 		})
 	case "fail":
-		h.grant.Finish(h.grant.Claim().Fail(text), false, h.letGo("fail"))
+		h.grant.Fail(text, h.letGo("fail"))
 	default:
 		h.release()
 	}
@@ -86,19 +89,20 @@ func (o *once) shared(w *waiter, err error) {
 	switch r := o.runs[ran.Text]; {
 	case r == nil:
 		o.fail("answer", "%s got %q, which no run gave", w.name, ran.Text)
-	case ran.Failure == 0 && r.keptEnd.Before(w.began):
+	case ran.Outcome == 0 && r.keptEnd.Before(w.began):
 		o.fail("answer", "%s got %s, which Redis has not had since the call began", w.name, ran.Text)
-	case ran.Failure != 0 && r.failedAt.Add(ran.Age/200+us).Before(w.began):
+	case ran.Outcome != 0 && !ran.Failed && r.sharedUntil.Add(ran.Age/200+us).Before(w.began):
+		o.fail("answer", "%s got %s, which is not kept and which it came too late for", w.name, ran.Text)
+	case ran.Failed && r.failedAt.Add(ran.Age/200+us).Before(w.began):
 		o.fail("answer", "%s got the failure of %s, which it did not wait for", w.name, ran.Text)
 	}
 }
 
 func (o *once) ran(x *execution) {
 	o.lock.ran(x)
-	failure := keys.Stem(o.key) + "once-failure"
-	if x != nil && slices.Contains(x.changed, failure) {
-		_, text, _ := strings.Cut(o.server.look(failure).Value[0], " ")
-		o.runs[text].failedAt = o.now
+	outcome := keys.Stem(o.key) + "once-failure"
+	if x != nil && slices.Contains(x.changed, outcome) {
+		o.recordOutcome(strings.Fields(o.server.look(outcome).Value[0]))
 	}
 	forgot := x != nil && x.call.Script.Name == "forget" && slices.Contains(x.changed, o.key)
 	if forgot {
@@ -108,6 +112,20 @@ func (o *once) ran(x *execution) {
 		o.forgets[x.call], o.forgotAt = o.server.life, o.now
 	}
 	o.follow(forgot || o.lastLost.Equal(o.now))
+}
+
+// recordOutcome notes for whom the outcome that a run has just left is true.
+func (o *once) recordOutcome(words []string) {
+	if words[0] != "result" {
+		o.runs[words[1]].failedAt = o.now
+		return
+	}
+	r := o.runs[words[3][1:]]
+	if o.forgotAt.After(r.began) && !r.stake.revived {
+		r.sharedUntil = later(r.sharedUntil, r.started)
+	} else {
+		r.sharedUntil = o.now
+	}
 }
 
 func (o *once) restarted() {
@@ -120,7 +138,7 @@ func (o *once) follow(mayGo bool) {
 	var found *run
 	key := o.server.look(o.key)
 	if len(key.Value) == 6 && key.Value[0] == store.OnceMarker {
-		found = o.runs[strings.TrimPrefix(key.Value[4], "=")]
+		found = o.runs[key.Value[4][1:]]
 	}
 	if r := o.kept; r != nil && r != found && r.keptEnd.After(o.now) {
 		if r.keptEnd = o.now; !mayGo && o.since(r.keptAt) < o.keep-ms {

@@ -141,7 +141,7 @@ func runUntilKilled(child *harness.Child) error {
 
 func TestOnceIsTakenOverByOneWaiter(t *testing.T) {
 	t.Parallel()
-	for _, runnerIs := range []string{"killed", "cancelled"} {
+	for _, runnerIs := range []string{"killed", "closed"} {
 		t.Run(runnerIs, func(t *testing.T) {
 			t.Parallel()
 			l := newLab(t)
@@ -166,11 +166,10 @@ func TestOnceIsTakenOverByOneWaiter(t *testing.T) {
 				wait()
 				w.Kill()
 			} else {
-				ctx, cancel := context.WithCancel(l.ctx)
-				defer cancel()
-				require.ErrorIs(t, errOf(texts(l.Client()).Do(ctx, name, func(ctx context.Context) (string, error) {
+				c := l.Client()
+				require.ErrorIs(t, errOf(texts(c).Do(l.ctx, name, func(ctx context.Context) (string, error) {
 					wait()
-					cancel()
+					require.NoError(t, c.Close())
 					return "", errors.Join(errOwn, ctx.Err())
 				})), context.Canceled)
 			}
@@ -205,6 +204,14 @@ func TestFormatOfARunAndItsOutcomes(t *testing.T) {
 	require.NoError(t, texts(c).Forget(l.ctx, name))
 	must(texts(c).Do(l.ctx, name, offer("text")))(t)
 	l.requireLines([]string{"rcoord:once", ownerPattern, `="text"`}, "ZRANGE", name, "0", "-1")
+
+	require.NoError(t, texts(c).Forget(l.ctx, name))
+	must(texts(c).Do(l.ctx, name, func(context.Context) (string, error) { return "unkept", texts(c).Forget(l.ctx, name) }))(t)
+	require.Regexp(t, `^result \d{16} \d{16} ="unkept"$`, l.text("GET", stem+"once-failure"))
+	l.requireTTL(stem+"once-failure", 10*time.Second)
+
+	require.ErrorIs(t, errOf(texts(c, verbatim).Do(l.ctx, name, offer(strings.Repeat("x", 1<<20+1)))), ronce.ErrInvalid)
+	l.requireLines([]string{"rcoord:once", ownerPattern, `!unencodable: .+`}, "ZRANGE", name, "0", "-1")
 
 	l.Do("DEL", name)
 	l.Do("ZADD", name, "-1", "rcoord:once", "4000000000000", otherOwner, "4000000000001", `="by hand"`)

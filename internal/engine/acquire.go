@@ -72,6 +72,9 @@ func (e *Engine) acquire(o store.Object, terms wait.Terms, limit time.Duration, 
 	if a.timer.Value, e.carrier = a, carrier; limit > 0 {
 		e.timers.Set(&a.timer, began.Add(min(limit, lease.Longest)))
 	}
+	if o.Kind == store.Once {
+		a.waiter.Spent = now.Sub(began) // On reading through the cache.
+	}
 	a.enter(now)
 	return a
 }

@@ -26,19 +26,19 @@ const drainFor, closeFor = 1500 * time.Millisecond, 1200 * time.Millisecond
 // Client is an Engine on Redis and the real clock. rcoord.Client is defined as this type, so that a
 // primitive can convert one to the other. Its fields stay unexported, or they would show there.
 type Client struct {
-	engine    *Engine
-	rdb       rueidis.Client
-	owned     bool
-	ports     *ports
-	life      context.Context
-	end       context.CancelFunc
-	serving   context.Context
-	stop      context.CancelFunc
-	turns     turns.Table
-	closing   atomic.Bool
-	closed    chan struct{}
-	commands  sync.Map // of Command, by name
-	forgotten sync.Map
+	engine   *Engine
+	rdb      rueidis.Client
+	owned    bool
+	ports    *ports
+	life     context.Context
+	end      context.CancelFunc
+	serving  context.Context
+	stop     context.CancelFunc
+	turns    turns.Table
+	closing  atomic.Bool
+	closed   chan struct{}
+	commands sync.Map // of Command, by name
+	uncached Uncached
 
 	// Topics have hubs of their own, so that their traffic never stands before a grant.
 	topics, shardedTopics *listen.Hub
@@ -131,8 +131,8 @@ func (c *Client) Spare() { c.ports.Spare() }
 // Turns returns the order among the client's transactions.
 func (c *Client) Turns() *turns.Table { return &c.turns }
 
-// Forgotten returns the keys whose cached results may be older than the client's own Forget.
-func (c *Client) Forgotten() *sync.Map { return &c.forgotten }
+// Uncached returns the keys that are not to be read through the client-side cache for now.
+func (c *Client) Uncached() *Uncached { return &c.uncached }
 
 // Hub returns the hub for the primitives' own news.
 func (c *Client) Hub() *listen.Hub { return c.ports.hub }

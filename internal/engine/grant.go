@@ -46,6 +46,8 @@ type Grant struct {
 	seen    string   // the tracker's last answer
 	lookout *lookout // nil unless the holder has asked whether it is wanted
 
+	watchers map[*endWatcher]struct{} // see AfterEnd
+
 	// For a grant that never gets a holder.
 	doubt    error               // ErrUnknownOutcome if no lease would undo it
 	giveBack func(now time.Time) // makes good the token that it cost, if any
@@ -138,6 +140,7 @@ func (g *Grant) end(now time.Time, err error) {
 	g.timer.Remove()
 	e.grants--
 	g.tell(err)
+	g.tellWatchers(err)
 	g.lookout.stop(now)
 	if g.asking != nil {
 		e.ports.Cancel(g.asking, false)

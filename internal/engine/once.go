@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -20,55 +21,103 @@ func date(answers []store.Answer, sent time.Time) {
 }
 
 // rejected ends the call with err, unless that tells of a run and may be older than the call: a
-// result that has been forgotten since, or a failure that the caller did not wait for.
+// result that has been forgotten since, or an outcome that the caller did not wait for.
 func (a *Acquisition) rejected(now time.Time, err error) {
 	ran, ok := errors.AsType[*store.RanError](err)
 	if !ok || !a.began.After(ran.AsOf) {
 		a.finish(nil, err)
 		return
 	}
-	a.waiter.Terms.Detail = ran.Failure
+	a.waiter.Terms.Detail = ran.Outcome
+	a.waiter.Spent = 0 // Redis has answered since.
 	a.waiter.Trying = a.waiter.Trying || a.late()
 	a.enter(now)
 }
 
-// Finish is Release for the grant of a store.Once, by its claim's Keep or Fail. If Redis cannot be
-// told now, the run is given up in the background; but a result is first offered again for as long
-// as the lease stands, since the work would otherwise be done twice.
-func (g *Grant) Finish(r store.Request, result bool, done func(error)) {
+// Keep is Release for the grant of a store.Once whose work has succeeded.
+//
+// A result that is not stored means work that is done twice. So the result is offered even if the
+// grant is lost, since Redis may still have the run. If Redis cannot be told now, the result is
+// offered again in the background for as long as the lease stands, and Shutdown waits for that.
+func (g *Grant) Keep(result store.Result, keep time.Duration, done func(error)) {
 	e := g.engine
 	now := e.lock()
 	defer e.unlock(now)
-	if err := g.lost(now); err != nil {
+	lost := g.lost(now)
+	if errors.Is(lost, errRemoved) {
 		e.vacate(now, g.ticket, wait.Remove)
-		done(err)
+		done(lost)
 		return
 	}
-	op := &Op{engine: e, call: conn.Call{Request: r.AsCleanup()}, done: func(now time.Time, reply conn.Reply, err error) {
-		switch again := g.finished(now, r, result, err); {
-		case err == nil:
-			err = found(reply)
-		case again || reply.MaybeRan:
-			err = errs.Both(errs.ErrUnknownOutcome, err)
+	r := g.Claim().Keep(result, keep, g.ticket.GrantedAt()).AsCleanup()
+	e.request(r, "", func(now time.Time, reply conn.Reply, err error) {
+		again := g.resultAnswered(now, r, err)
+		if again {
+			reply.MaybeRan = true
 		}
-		done(err)
-	}}
-	op.submit()
+		done(cmp.Or(lost, finishError(reply, err)))
+	})
 	g.end(now, errs.ErrNotHeld)
 }
 
-// finished takes in how Finish's request has ended, and reports whether it will be sent again.
-func (g *Grant) finished(now time.Time, r store.Request, result bool, err error) bool {
-	switch e := g.engine; {
-	case err == nil:
-		e.vacate(now, g.ticket, wait.Gone)
-	case !result || !errors.Is(err, errs.ErrUnavailable) || e.phase == closed || g.lease.Expired(now):
-		e.vacate(now, g.ticket, wait.Remove)
-	default:
-		e.later(now, func(time.Time) {
-			e.request(r, "", func(now time.Time, _ conn.Reply, err error) { g.finished(now, r, result, err) })
-		})
-		return true
+// resultAnswered takes in how Keep's request has ended, and reports whether it will be sent again.
+func (g *Grant) resultAnswered(now time.Time, r store.Request, err error) (again bool) {
+	e := g.engine
+	if !errors.Is(err, errs.ErrUnavailable) || e.phase == closed || g.lease.Expired(now) {
+		g.vacateRun(now, err)
+		return false
 	}
-	return false
+	// The pause counts as a release on its way, so that Shutdown and Close wait for the next try.
+	e.ops++
+	e.releases++
+	e.later(now, func(time.Time) {
+		e.ops--
+		e.releases--
+		e.request(r, "", func(now time.Time, _ conn.Reply, err error) { g.resultAnswered(now, r, err) })
+	})
+	return true
+}
+
+// Fail is Release for the grant of a store.Once whose work has failed. Those who waited get text.
+func (g *Grant) Fail(text string, done func(error)) {
+	e := g.engine
+	now := e.lock()
+	defer e.unlock(now)
+	lost := g.lost(now)
+	if lost != nil {
+		e.vacate(now, g.ticket, wait.Remove)
+		done(lost)
+		return
+	}
+	e.request(g.Claim().Fail(text).AsCleanup(), "", func(now time.Time, reply conn.Reply, err error) {
+		g.vacateRun(now, err)
+		done(finishError(reply, err))
+	})
+	g.end(now, errs.ErrNotHeld)
+}
+
+// vacateRun follows the last request to end a run. If that failed, the run is given up in the background.
+func (g *Grant) vacateRun(now time.Time, err error) {
+	if err == nil {
+		g.engine.vacate(now, g.ticket, wait.Gone)
+	} else {
+		g.engine.vacate(now, g.ticket, wait.Remove)
+	}
+}
+
+// finishError returns what the runner is told of its request to end a run.
+func finishError(reply conn.Reply, err error) error {
+	switch {
+	case err == nil:
+		return found(reply)
+	case reply.MaybeRan:
+		return errs.Both(errs.ErrUnknownOutcome, err)
+	}
+	return err
+}
+
+// Stopped reports whether Stop or Close has been called.
+func (e *Engine) Stopped() bool {
+	defer e.unlock(e.lock())
+	return e.phase != running
 }

@@ -10,6 +10,8 @@ type heldContext struct {
 	hold   *Hold // a bundle's last
 	bundle *Bundle
 	outer  *heldContext
+
+	detached *detached // nil unless the ctx is from WithoutCaller
 }
 
 func (c *heldContext) Value(key any) any {
@@ -27,6 +29,9 @@ func (c *heldContext) Err() error {
 			held.bundle.glance()
 		} else {
 			held.hold.tree.check()
+		}
+		if held.detached != nil {
+			held.detached.check()
 		}
 	}
 	return c.Context.Err()

@@ -21,6 +21,8 @@ type Grant interface {
 	Err() error
 	// SetCount is told how many holds there are.
 	SetCount(int)
+	// AfterEnd has a function called when the lease ends, or at once if it has.
+	AfterEnd(func(error)) (stop func())
 }
 
 // Key names a lock of one client. Holds with the zero Key cannot be re-entered.
@@ -55,6 +57,8 @@ type Hold struct {
 	writer   bool // an exclusive child's subtree is live
 	readers  int  // the reading children whose subtrees are
 	waiters  []*child
+
+	detached map[*detached]struct{} // the ctxs that end when the hold is released
 }
 
 // Plant starts a tree, and returns its outermost hold.
@@ -189,6 +193,7 @@ func (h *Hold) leave() {
 	t := h.tree
 	h.released = true
 	h.end(errs.ErrNotHeld)
+	h.endDetached()
 	// From the back: holds are mostly released innermost first.
 	for i := len(t.live) - 1; i >= 0; i-- {
 		if t.live[i] == h {

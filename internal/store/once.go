@@ -9,7 +9,7 @@ import (
 const (
 	// MaxResult bounds a result, in bytes, and so the time for which it holds up the server.
 	MaxResult = 1 << 20
-	// maxFailure bounds the text of a failure.
+	// maxFailure bounds the text of a failure, and the reason why a result is unusable.
 	maxFailure = 256
 	// OnceMarker is the first member of a Once's sorted set.
 	OnceMarker = "rcoord:once"
@@ -18,48 +18,85 @@ const (
 // Once is the kind whose holder computes a result for all who wait.
 var Once = compile(Kind{
 	Primitive: "once", Leased: true, family: "once", extra: []string{"once-failure"}, oneKey: true,
-	intact: &Probe{Command: "ZSCORE", Argument: OnceMarker}, preamble: read("kinds/once"),
+	preamble: read("kinds/once"),
 })
 
 var (
-	finish = Once.script("finish", "lib/queue")
-	forget = Once.script("forget", "lib/once")
+	finish   = Once.script("finish", "lib/queue")
+	forget   = Once.script("forget", "lib/once")
+	forceRun = Once.script("forcerun", "lib/queue", "lib/once")
 )
 
-// Keep ends a run, whose result is then kept for so long unless it has been forgotten.
-func (c Claim) Keep(result string, keep time.Duration) Request {
-	return Request{Script: finish, Keys: c.keys(), Args: c.args(millis(keep), result), KeyAlone: true, Acked: true}
+// Result is what a run that succeeded leaves.
+type Result struct {
+	// Text is the encoded value, or the reason why the value is Unusable.
+	Text string
+	// Unusable means that the work is done, but that others cannot be given its value.
+	Unusable bool
+}
+
+// member returns the result as the sorted set has it. A release that knows nothing of unusable
+// results finds the work done and no value, and so returns an error whatever its codec is.
+func (r Result) member() string {
+	if r.Unusable {
+		return "!" + shorten(r.Text)
+	}
+	return "=" + r.Text
+}
+
+func parseResult(member string) (Result, bool) {
+	if reason, ok := strings.CutPrefix(member, "!"); ok {
+		return Result{Text: reason, Unusable: true}, true
+	}
+	text, ok := strings.CutPrefix(member, "=")
+	return Result{Text: text}, ok
+}
+
+func shorten(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxFailure)], "")
+}
+
+// Keep ends a run, whose result is then kept for so long. If the run has been forgotten, the result
+// is only for the calls that had begun by grantedAt, a microsecond on the server's clock.
+func (c Claim) Keep(result Result, keep time.Duration, grantedAt int64) Request {
+	args := c.args(millis(keep), result.member(), itoa(grantedAt))
+	return Request{Script: finish, Keys: c.keys(), Args: args, KeyAlone: true, Acked: true}
 }
 
 // Fail ends a run, and gives the start of text to those who waited for it.
 func (c Claim) Fail(text string) Request {
-	text = strings.ToValidUTF8(text[:min(len(text), maxFailure)], "")
-	return Request{Script: finish, Keys: c.keys(), Args: c.args("0", text), KeyAlone: true}
+	return Request{Script: finish, Keys: c.keys(), Args: c.args("0", shorten(text)), KeyAlone: true}
 }
 
-// Forget removes a result, or has that of the run in progress thrown away.
+// Forget removes a result, or keeps that of the run in progress from being stored.
 func (o Object) Forget() Request {
-	return Request{Script: forget, Keys: o.keys(), Acked: true, Once: true}
+	return Request{Script: forget, Keys: o.keys(), Acked: true, Once: true, Cleanup: true}
+}
+
+// ForceRun ends the run in progress, whoever has it. The reply is 1 if there was one.
+func (o Object) ForceRun() Request {
+	return Request{Script: forceRun, Keys: o.keys(), Once: true}
 }
 
 // Kept returns the result among the first three members of a sorted set, if they are a Once's.
-func Kept(members []string) (string, bool) {
+func Kept(members []string) (Result, bool) {
 	if len(members) != 3 || members[0] != OnceMarker {
-		return "", false
+		return Result{}, false
 	}
-	return strings.CutPrefix(members[2], "=")
+	return parseResult(members[2])
 }
 
 // RanError is why a ticket for a Once is rejected: somebody else has run.
 type RanError struct {
-	// Text is the result, or what the failure said.
-	Text string
-	// Failure is 0 for a result. A ticket with it as its terms is not rejected for the same failure.
-	Failure int64
-	// Age is how long before the step the run failed.
+	// Result is the run's. If the run Failed, its Text is what the failure said.
+	Result
+	Failed bool
+	// Outcome is 0 for a result that is kept, and otherwise names how the last run ended. A ticket
+	// with it as its terms is not rejected for the same outcome.
+	Outcome int64
+	// Age is how long before the step a call must have begun for this to be its answer.
 	Age time.Duration
-	// AsOf is a moment at or before which a call must have begun for this to be its answer. It is
-	// for whoever sent the step to fill in.
+	// AsOf is the same as a moment on the client's clock. It is for whoever sent the step to fill in.
 	AsOf time.Time
 }
 
@@ -67,14 +104,31 @@ func (*RanError) Error() string { return "another caller has run the function" }
 
 // parseRan returns nil for any other reason.
 func parseRan(reason string) *RanError {
-	if result, ok := strings.CutPrefix(reason, "KEPT ="); ok {
-		return &RanError{Text: result}
-	}
-	f := strings.SplitN(reason, " ", 4)
-	if len(f) != 4 || f[0] != "FAILED" {
+	verb, text, _ := strings.Cut(reason, " ")
+	ran := &RanError{}
+	switch verb {
+	case "KEPT":
+	case "SHARED", "FAILED":
+		fields := strings.SplitN(text, " ", 3)
+		if len(fields) != 3 {
+			return nil
+		}
+		ran.Outcome, _ = strconv.ParseInt(fields[0], 10, 64)
+		age, _ := strconv.ParseInt(fields[1], 10, 64)
+		ran.Age = time.Duration(age) * time.Microsecond
+		text = fields[2]
+	default:
 		return nil
 	}
-	at, _ := strconv.ParseInt(f[1], 10, 64)
-	age, _ := strconv.ParseInt(f[2], 10, 64)
-	return &RanError{Text: f[3], Failure: at, Age: time.Duration(age) * time.Microsecond}
+	if verb == "FAILED" {
+		ran.Failed = true
+		ran.Text = text
+		return ran
+	}
+	result, ok := parseResult(text)
+	if !ok {
+		return nil
+	}
+	ran.Result = result
+	return ran
 }

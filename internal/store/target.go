@@ -76,6 +76,9 @@ func (c Claim) Intact() Target {
 	if c.Kind == Lock && c.Weight > 0 {
 		target.Probe = readersMade
 	}
+	if c.Kind == Once {
+		target.Probe = &Probe{Command: "ZSCORE", Argument: c.Owner}
+	}
 	return target
 }
 

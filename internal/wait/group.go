@@ -29,7 +29,7 @@ type Terms struct {
 	MinHold time.Duration
 	MaxHold time.Duration
 	Weight  int64
-	Detail  int64  // a semaphore's limit, a latch's round, or the failure that a once's waiter came after
+	Detail  int64  // a semaphore's limit, a latch's round, or the outcome that a once's waiter came too late for
 	Label   string // the client's, if empty
 }
 
@@ -46,6 +46,8 @@ type Waiter struct {
 	Trying bool
 	// Told means that Redis has told it to wait, so it rides out an outage.
 	Told bool
+	// Spent is how long the call had waited for Redis before it entered the queue.
+	Spent time.Duration
 
 	// What it was served: an error, or a ticket and how long its grant is good for.
 	Err      error

@@ -166,6 +166,7 @@ func (q *Queue) Message(now time.Time, news store.News) {
 		// Only the step's end tells whether a copy of the join is still on its way.
 		q.step.early = append(q.step.early, news)
 	case news.Grant && news.Clock >= t.clock:
+		t.clock = news.Clock
 		t.group.grant(now, news.TTL, true)
 	case !news.Grant:
 		q.step.atHead, q.atHead = true, true

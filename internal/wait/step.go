@@ -215,7 +215,7 @@ func (q *Queue) failNewcomers(now time.Time, r Result, err error) {
 				g.serve(w, q.maybeSpent(err))
 			case r.Migrating:
 				w.Told = true // Redis has answered, and the answer is "wait".
-			case !w.Told && (!w.entered.After(q.step.began) || now.Sub(w.entered) > fairTry):
+			case !w.Told && (!w.entered.After(q.step.began) || w.Spent+now.Sub(w.entered) > fairTry):
 				g.serve(w, q.maybeSpent(err))
 			}
 			w = next
@@ -308,6 +308,7 @@ func (q *Queue) answer(now time.Time, t *Ticket, answer store.Answer, r Result, 
 			q.schedule(now) // The next polling ticket has yet to hear that it must wait on.
 		}
 		t.since = r.Sent // The TTL is what was left when the step ran.
+		t.clock = clock
 		g.grant(now, answer.TTL, t.state == queued || t.maybeSent)
 	case store.Queued, store.Busy:
 		if t.since, t.clock, t.state = r.Sent, clock, queued; answer.Status == store.Busy {

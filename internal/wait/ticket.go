@@ -41,6 +41,9 @@ type Ticket struct {
 // InTurn reports whether local waiters may be waiting for the ticket's hold.
 func (t *Ticket) InTurn() bool { return t.group != nil }
 
+// GrantedAt returns, for a ticket that has been granted, the server's clock when it said so.
+func (t *Ticket) GrantedAt() int64 { return t.clock }
+
 // Client is what the queues of one client share.
 type Client struct {
 	id, label string

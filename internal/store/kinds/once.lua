@@ -3,15 +3,18 @@
 --
 --   rcoord:once   WANTED; or FORGOTTEN, if the result of this run is not to be kept
 --   <owner>       0 while it runs, with the lease as the key's TTL; then its result's expiry
---   =<result>     1 more than that
+--   =<result>     1 more than that; or !<reason>, if the work succeeded and its result is unusable
 --
--- A ticket is refused with the result, or with the last failure unless its terms name that one.
--- Its client knows which of the callers behind it came in time to have waited for that run.
+-- A ticket is refused with the result. If none is kept, it is refused with the last run's outcome,
+-- unless its terms name that outcome. Its client knows which of the callers behind it came in time
+-- to have waited for that run.
 --
--- KEYS  5 the last failure: '<microsecond> <text>'
+-- KEYS  5 the last run's outcome, which is named by the microsecond at which the run ended:
+--         '<microsecond> <text>' for a failure, or 'result <microsecond> <as of> <member>' for a
+--         result. That is for the calls that had begun by the microsecond <as of>.
 
 local MARKER, WANTED, FORGOTTEN = 'rcoord:once', '-1', '-2'
-local FAILURE = KEYS[5]
+local OUTCOME = KEYS[5]
 
 local run -- form: none, running, kept or other; owner; expiry; forgotten
 local function look()
@@ -52,16 +55,36 @@ function store.drop(t)
   return true
 end
 
-local sent = false -- the result is in this script's reply
+-- age answers how many microseconds ago a moment was.
+local function age(moment) return int(math.abs(clock() - tonumber(moment))) end
+
+-- readOutcome answers the last run's outcome, as its name and the refusal that tells of it.
+local function readOutcome()
+  local text = call('GET', OUTCOME) or ''
+  local _, headerEnd, name, asOf = string.find(text, '^result (%d+) (%d+) ')
+  if name then
+    return {name = name, refusal = 'SHARED ' .. name .. ' ' .. age(asOf) .. ' ' .. string.sub(text, headerEnd + 1)}
+  end
+  local failedAt, failure = string.match(text, '^(%d+) (.*)$')
+  if failedAt then
+    return {name = failedAt, refusal = 'FAILED ' .. failedAt .. ' ' .. age(failedAt) .. ' ' .. failure}
+  end
+  return {}
+end
+
+local outcome -- nil until it has been read
+local sent = false -- the result or the outcome, which may be long, is in this script's reply
 function store.validate(t)
   if look().form == 'other' then return clash('a once') end
-  if run.form == 'kept' then
-    if sent or not t.verb then return 'SAME' end
-    sent = true
-    return 'KEPT ' .. (call('ZRANGE', KEY, '2', '2')[1] or '=')
+  if run.form ~= 'kept' then
+    if t.trying then return nil end
+    outcome = outcome or readOutcome()
+    if not outcome.name or outcome.name == t.terms then return nil end
   end
-  local at, text = string.match(not t.trying and call('GET', FAILURE) or '', '^(%d+) (.*)$')
-  if at and at ~= t.terms then return 'FAILED ' .. at .. ' ' .. int(math.abs(clock() - tonumber(at))) .. ' ' .. text end
+  if sent or not t.verb then return 'SAME' end
+  sent = true
+  if run.form ~= 'kept' then return outcome.refusal end
+  return 'KEPT ' .. (call('ZRANGE', KEY, '2', '2')[1] or '=')
 end
 
 function store.admit(t, ms)

@@ -1,0 +1,176 @@
+package ronce
+
+import (
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/rcoord/rcoord/internal/errs"
+)
+
+// jsonType is what a Group needs to know about keeping one type as JSON.
+type jsonType struct {
+	// err is an ErrInvalid if JSON cannot carry the type's data.
+	err error
+	// byPointer means that the type has a part such as big.Int, whose methods JSON finds only
+	// if it is given a pointer to the value.
+	byPointer bool
+}
+
+// jsonTypes has the jsonType of each reflect.Type, since a Group may be made for every call.
+var jsonTypes sync.Map
+
+func jsonTypeOf(t reflect.Type) jsonType {
+	cached, _ := jsonTypes.Load(t)
+	if known, ok := cached.(jsonType); ok {
+		return known
+	}
+	c := typeCheck{seen: map[place]bool{}}
+	err := c.check(place{t, true})
+	result := jsonType{byPointer: c.byPointer}
+	if err != nil {
+		result.err = errs.Invalid("JSON cannot carry a %s: %v; change the type, or use WithCodec", t, err)
+	}
+	jsonTypes.Store(t, result)
+	return result
+}
+
+// place is a type where it stands in a value. JSON calls the methods of a pointer to the type only
+// where it is addressable, which the values of a map are not.
+type place struct {
+	reflect.Type
+	addressable bool
+}
+
+// typeCheck walks the parts of a type that JSON would visit.
+type typeCheck struct {
+	seen      map[place]bool
+	byPointer bool
+}
+
+// check returns why JSON cannot carry the data at a place, or nil.
+func (c *typeCheck) check(p place) error {
+	if c.seen[p] {
+		return nil
+	}
+	c.seen[p] = true
+	if p.Kind() == reflect.Pointer {
+		return c.check(place{p.Elem(), true})
+	}
+	pointer := reflect.PointerTo(p.Type)
+	marshalsItself := marshals(p.Type) || p.addressable && marshals(pointer)
+	if marshalsItself && unmarshals(pointer) {
+		c.byPointer = c.byPointer || !marshals(p.Type)
+		return nil
+	}
+	switch p.Kind() {
+	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
+		return fmt.Errorf("%s has no form in JSON", p.Type)
+	case reflect.Slice:
+		return c.check(place{p.Elem(), true})
+	case reflect.Array:
+		return c.check(place{p.Elem(), p.addressable})
+	case reflect.Map:
+		if !isJSONKey(p.Key()) {
+			return fmt.Errorf("the keys of %s have no form in JSON", p.Type)
+		}
+		return c.check(place{p.Elem(), false})
+	case reflect.Struct:
+		return c.checkStruct(p, marshalsItself)
+	}
+	return nil // What an interface holds is not known before the function has run.
+}
+
+// checkStruct refuses a struct that has data, and none that JSON sees. Unexported fields beside
+// exported ones are taken for bookkeeping, which its author has chosen to leave out.
+func (c *typeCheck) checkStruct(p place, marshalsItself bool) error {
+	fields := fieldsOf(p, nil)
+	if len(fields.visible) == 0 && fields.hidesData {
+		return fmt.Errorf("%s has all its data in unexported fields", p.Type)
+	}
+	if marshalsItself {
+		return nil // Its method decides which fields count.
+	}
+	for _, f := range fields.visible {
+		err := c.check(f.place)
+		if err != nil {
+			return fmt.Errorf("field %s: %w", f.name, err)
+		}
+	}
+	return nil
+}
+
+// structFields is what JSON makes of a struct's fields, and of those of the structs that it embeds.
+type structFields struct {
+	visible   []visibleField
+	hidesData bool
+}
+
+type visibleField struct {
+	name  string
+	place place
+}
+
+// fieldsOf sorts the fields of a struct, which is embedded in the given structs.
+func fieldsOf(p place, embeddedIn []reflect.Type) (fields structFields) {
+	if slices.Contains(embeddedIn, p.Type) || isBookkeeping(p.Type) {
+		return fields
+	}
+	for f := range p.Fields() {
+		tag := f.Tag.Get("json")
+		name, options, _ := strings.Cut(tag, ",")
+		at := place{f.Type, p.addressable}
+		if f.Type.Kind() == reflect.Pointer {
+			at = place{f.Type.Elem(), true}
+		}
+		embedsStruct := f.Anonymous && at.Kind() == reflect.Struct
+		switch {
+		case tag == "-" || f.Name == "_" || isBookkeeping(at.Type):
+		case slices.Contains(strings.Split(options, ","), "omitzero") && (at.Kind() == reflect.Func || at.Kind() == reflect.Chan):
+			// JSON leaves it out while it is nil.
+		case embedsStruct && name == "":
+			inner := fieldsOf(at, append(embeddedIn, p.Type))
+			fields.visible = append(fields.visible, inner.visible...)
+			fields.hidesData = fields.hidesData || inner.hidesData
+			if f.IsExported() && len(inner.visible) == 0 && inner.hidesData {
+				fields.visible = append(fields.visible, visibleField{f.Name, at}) // It is meant to be seen.
+			}
+		case f.IsExported() || embedsStruct:
+			fields.visible = append(fields.visible, visibleField{f.Name, at})
+		case f.Type.Size() > 0 && !isProtoMessage(p.Type):
+			fields.hidesData = true
+		}
+	}
+	return fields
+}
+
+// isBookkeeping reports whether a type is known to hold nothing that belongs in a result.
+func isBookkeeping(t reflect.Type) bool {
+	switch t {
+	case reflect.TypeFor[sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[sync.Once](), reflect.TypeFor[sync.WaitGroup]():
+		return true
+	}
+	return false
+}
+
+// isProtoMessage reports whether protobuf generated a struct. Even an empty message has unexported fields.
+func isProtoMessage(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[interface{ ProtoMessage() }]())
+}
+
+func marshals(t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[json.Marshaler]()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+func unmarshals(t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[json.Unmarshaler]()) || t.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+func isJSONKey(t reflect.Type) bool {
+	zero := reflect.Zero(t)
+	return t.Kind() == reflect.String || zero.CanInt() || zero.CanUint() || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
