@@ -37,6 +37,9 @@ func requireResumable(w *world, r request) result {
 			require.Contains(t, first.line(stem+"request:slot"), r.args[0]+" {}", about)
 			require.Equal(t, first.state, second.state, about)
 			continue
+		case r.script == "release" && strings.Contains(before.line(key), "|=text|"):
+			require.Equal(t, "-1", second.reply, about)
+			require.Equal(t, before.line(key), second.line(key), about) // A result names its runner, and is no hold.
 		case (r.script == "release" || r.script == "finish") && second.reply == "-1":
 			require.NotContains(t, second.line(key), r.args[0], about)
 			require.True(t, clean.reply == "-1" || first.line(key) != before.line(key), about)

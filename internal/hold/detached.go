@@ -22,7 +22,7 @@ func (h *Hold) WithoutCaller(deadline time.Time) (ctx context.Context, end conte
 	inner := context.WithoutCancel(h.Context())
 	if !deadline.IsZero() {
 		var stop context.CancelFunc
-		inner, stop = context.WithDeadline(inner, deadline)
+		inner, stop = context.WithDeadline(inner, deadline) //nolint:gosec // end calls it.
 		stops = append(stops, stop)
 	}
 	inner, cancel := context.WithCancelCause(inner)
