@@ -60,7 +60,7 @@ func TestLockWaitsForAReplicaUnlessToldNotTo(t *testing.T) {
 	u := userOf(t, env)
 	waitsOf := func(flags ...string) int {
 		require.NoError(t, env.ResetCalls())
-		u.hold("lock", append([]string{"a"}, flags...)...).finish()
+		u.hold(append([]string{"lock", "a"}, flags...)...).finish()
 		calls, err := env.Calls()
 		require.NoError(t, err)
 		return calls["wait"]

@@ -37,6 +37,9 @@ func requireResumable(w *world, r request) result {
 			require.Contains(t, first.line(stem+"request:slot"), r.args[0]+" {}", about)
 			require.Equal(t, first.state, second.state, about)
 			continue
+		case r.script == "release" && strings.Contains(before.line(key), "|=text|"):
+			require.Equal(t, "-1", second.reply, about)
+			require.Equal(t, before.line(key), second.line(key), about) // A result names its runner, and is no hold.
 		case (r.script == "release" || r.script == "finish") && second.reply == "-1":
 			require.NotContains(t, second.line(key), r.args[0], about)
 			require.True(t, clean.reply == "-1" || first.line(key) != before.line(key), about)
@@ -74,7 +77,7 @@ func TestAbortedScriptsTakeEffectOnce(t *testing.T) {
 		"semaphore": {"step", "release", "renew", "extend", "setlimit"},
 		"counter":   {"step", "counter"},
 		"latch":     {"step", "latch"},
-		"once":      {"step", "release", "renew", "finish", "forget"},
+		"once":      {"step", "release", "renew", "finish", "forget", "forcerun"},
 	}
 	for name, mix := range mixes {
 		t.Run(name, func(t *testing.T) {
@@ -229,7 +232,7 @@ func TestResultEndsOnTimeThoughItsFinishIsCutShort(t *testing.T) {
 	w := newWorld(t)
 	runner, next := once.ticket(1, 1, 0), once.ticket(2, 2, 0)
 	w.do(runner.step("j"))
-	eachAbort(w, runner.on("finish", "500", "text"), func() {
+	eachAbort(w, runner.on("finish", "500", "=text", "1"), func() {
 		w.wait(time.Second)
 		require.Equal(t, "30000", w.do(runner.step("l"), next.step("t")).field(firstAnswer))
 	})
