@@ -1,6 +1,7 @@
 package ronce
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"fmt"
@@ -85,15 +86,14 @@ func (c *typeCheck) check(p place) error {
 	return nil // What an interface holds is not known before the function has run.
 }
 
-// checkStruct refuses a struct that has data, and none that JSON sees. Unexported fields beside
-// exported ones are taken for bookkeeping, which its author has chosen to leave out.
+// checkStruct refuses a struct that has data in an unexported field. Every caller would get a zero there.
 func (c *typeCheck) checkStruct(p place, marshalsItself bool) error {
 	fields := fieldsOf(p, nil)
-	if len(fields.visible) == 0 && fields.hidesData {
-		return fmt.Errorf("%s has all its data in unexported fields", p.Type)
-	}
-	if marshalsItself {
+	if marshalsItself && len(fields.visible) > 0 {
 		return nil // Its method decides which fields count.
+	}
+	if fields.hidden != "" {
+		return fmt.Errorf("%s has data in the unexported field %s (tag it `json:\"-\"` if it may be lost)", p.Type, fields.hidden)
 	}
 	for _, f := range fields.visible {
 		err := c.check(f.place)
@@ -106,8 +106,8 @@ func (c *typeCheck) checkStruct(p place, marshalsItself bool) error {
 
 // structFields is what JSON makes of a struct's fields, and of those of the structs that it embeds.
 type structFields struct {
-	visible   []visibleField
-	hidesData bool
+	visible []visibleField
+	hidden  string // the name of the first unexported field that has data
 }
 
 type visibleField struct {
@@ -135,14 +135,11 @@ func fieldsOf(p place, embeddedIn []reflect.Type) (fields structFields) {
 		case embedsStruct && name == "":
 			inner := fieldsOf(at, append(embeddedIn, p.Type))
 			fields.visible = append(fields.visible, inner.visible...)
-			fields.hidesData = fields.hidesData || inner.hidesData
-			if f.IsExported() && len(inner.visible) == 0 && inner.hidesData {
-				fields.visible = append(fields.visible, visibleField{f.Name, at}) // It is meant to be seen.
-			}
+			fields.hidden = cmp.Or(fields.hidden, inner.hidden)
 		case f.IsExported() || embedsStruct:
 			fields.visible = append(fields.visible, visibleField{f.Name, at})
 		case f.Type.Size() > 0 && !isProtoMessage(p.Type):
-			fields.hidesData = true
+			fields.hidden = cmp.Or(fields.hidden, f.Name)
 		}
 	}
 	return fields

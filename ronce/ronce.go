@@ -62,8 +62,8 @@ type config struct {
 //
 // Results are stored as JSON, unless [WithCodec] is given. If JSON cannot carry the data of T, every
 // call fails with [ErrInvalid] before anything runs. That is so if T is or has a channel, a function,
-// or a struct whose data is all in unexported fields and that has no methods to marshal and unmarshal it.
-// Unexported fields beside exported ones are left out, as in encoding/json.
+// or an unexported field in a struct that has no methods to marshal and unmarshal it. Tag a field
+// `json:"-"` if it need not be kept.
 func New[T any](c *rcoord.Client, prefix string, keep time.Duration, opts ...Option) *Group[T] {
 	g := &Group[T]{config: config{spec: handle.NewSpec(c, store.Once, prefix+"*"), prefix: prefix, keep: keep}}
 	spec := &g.config.spec

@@ -73,7 +73,7 @@ func requireCarried[T any](t *testing.T, c *rcoord.Client, value T, opts ...ronc
 
 func TestTypesWhoseDataJSONCannotSeeAreRefused(t *testing.T) {
 	c := rcoordtest.New(t)
-	const hidden = "Money has all its data in unexported fields"
+	const hidden = "Money has data in the unexported field cents"
 	requireRefused[Money](t, c, hidden)
 	requireRefused[*Money](t, c, hidden)
 	requireRefused[[]Money](t, c, hidden)
@@ -82,7 +82,11 @@ func TestTypesWhoseDataJSONCannotSeeAreRefused(t *testing.T) {
 	requireRefused[struct {
 		Money
 		SKU string
-	}](t, c, hidden)
+	}](t, c, "unexported field cents")
+	requireRefused[struct {
+		SKU   string
+		cents int
+	}](t, c, "unexported field cents")
 	requireRefused[struct {
 		sync.Mutex
 		cents int
@@ -99,7 +103,7 @@ func TestTypesThatJSONCarriesAreAccepted(t *testing.T) {
 	type guarded struct {
 		mu    sync.Mutex //nolint:unused // Bookkeeping.
 		Lock  sync.RWMutex
-		dirty bool   //nolint:unused // Bookkeeping.
+		dirty bool   `json:"-"` //nolint:unused // Bookkeeping.
 		Undo  func() `json:"-"`
 		Cents int
 	}
