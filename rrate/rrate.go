@@ -29,7 +29,12 @@ var (
 )
 
 // Limiter is a named rate limit. It has no state of its own, and is safe for concurrent use.
-// Limiters of one name may differ in their numbers, as in a deploy: what has been used stays used.
+//
+// Limiters of one name with different periods each keep their own count. A name can have five periods
+// in use at once; a call with a sixth fails with [ErrInvalid].
+//
+// Limiters of one name and period share a count, even if their limits differ, as in a deploy. Units
+// that any of them takes count for all, and each is judged by its own limit. A refusal changes nothing.
 type Limiter struct {
 	spec handle.Spec
 	rate store.Rate
@@ -74,7 +79,10 @@ func newLimiter(c *rcoord.Client, kind *store.Kind, name string, n int64, per ti
 // Allow takes n units if they are there now. It does not overtake those who Wait. A refusal is not
 // an error, but an n that could never fit is [ErrInvalid].
 //
-// The Client repeats a refusal, without asking Redis, until it can have changed or for a second.
+// The Client repeats a refusal without asking Redis, for a second at most. It asks again sooner if the
+// units can have come back, or if it has heard since that more were taken.
+//
+// After an error the caller is not admitted, though the units may have been taken.
 func (l *Limiter) Allow(ctx context.Context, n int64) (Result, error) {
 	outcome, err := l.admit(ctx, n, false)
 	return Result(outcome), errs.About("allow", l.spec.Name, err)
@@ -85,8 +93,15 @@ func (l *Limiter) Allow(ctx context.Context, n int64) (Result, error) {
 // [ErrNotAcquired] and takes nothing. The Client's WithWait does not apply. Any error is an
 // [rcoord.AcquireError].
 //
-// A caller who gives up gives its turn back, but those behind it keep theirs: the units are free
-// again only if nobody is behind it, or they all give up too.
+// A caller who gives up gives its turn back, also when Shutdown or Close ends the call. Those behind
+// it keep their turns: the units are free again only if nobody is behind it, or they all give up too.
+//
+// A call that misses its turn, as when the process is paused, takes a new turn behind the others. A
+// turn is missed after a tenth of the time in which a burst comes back, but at least 20 ms and at most 1 s.
+//
+// While a higher limit has taken units of the same name and period within the last period, Wait books
+// no turn, because that would hold up the higher limit's callers. It then asks again whenever its
+// units may fit, in no order, and fails as soon as they cannot fit before the deadline.
 func (l *Limiter) Wait(ctx context.Context, n int64) error {
 	outcome, err := l.admit(ctx, n, true)
 	if err == nil && !outcome.Allowed {
@@ -128,10 +143,13 @@ func (l *Limiter) admit(ctx context.Context, n int64, wait bool) (outcome engine
 	return outcome, err
 }
 
-// Reset makes the limiter as if unused. This Client sees that at once, and others within a second.
-// Those who Wait keep their turns, which no longer count.
+// Reset makes the name as if unused, for all its periods and limits. This Client sees that at once,
+// and others within a second. Callers who already Wait keep their turns, which no longer count.
+//
+// Reset works with a ctx that has ended, and during and after Shutdown and Close. After an error that
+// matches [ErrUnknownOutcome] the name may have been reset; after any other it has not.
 func (l *Limiter) Reset(ctx context.Context) error {
-	_, err := handle.Call(ctx, &l.spec, "reset", func() (conn.Reply, error) {
+	_, err := handle.Cleanup(ctx, &l.spec, "reset", func(ctx context.Context) (conn.Reply, error) {
 		return engine.Await(ctx, func(done func(conn.Reply, error)) engine.Canceller {
 			return l.spec.Client.Engine().ResetRate(l.rate, done)
 		})

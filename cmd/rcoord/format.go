@@ -26,6 +26,8 @@ func holder(e survey.Entry) string {
 // state is what an entry's kind counts, or is empty.
 func state(e survey.Entry) string {
 	switch {
+	case len(e.Periods) > 1:
+		return periods(e)
 	case e.Kind == survey.Semaphore, e.Kind == survey.Rate, e.Kind == survey.Window:
 		return fmt.Sprintf("%d of %d taken", e.Value, e.Limit)
 	case e.Kind == survey.Shared:
@@ -42,6 +44,15 @@ func state(e survey.Entry) string {
 		return fmt.Sprintf("%d to go", e.Value)
 	}
 	return ""
+}
+
+// periods is the state of a limiter that has several.
+func periods(e survey.Entry) string {
+	var counts []string
+	for _, period := range e.Periods {
+		counts = append(counts, fmt.Sprintf("%d of %d taken (%v)", period.Used, period.Limit, period.Per))
+	}
+	return strings.Join(counts, ", ")
 }
 
 func timeLeft(e survey.Entry) string {

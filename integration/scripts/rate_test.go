@@ -48,6 +48,11 @@ func (w *world) allow(rate store.Rate, n int64) store.Verdict {
 	return w.judge(rate, rate.Take(n, 0, ""))
 }
 
+func (w *world) giveBack(rate store.Rate, booking string) {
+	w.t.Helper()
+	require.Equal(w.t, "0", w.run(ours(rate.GiveBack(booking))).reply)
+}
+
 // drain takes single units until it is refused, and returns how many it got.
 func (w *world) drain(rate store.Rate) (got int64) {
 	for w.allow(rate, 1).Taken {
@@ -112,7 +117,7 @@ func checkDefinition(w *world, rate store.Rate, random *rand.Rand, waiting bool)
 		}
 		if back := len(admitted) - 1 - random.IntN(3); back >= 0 && admitted[back].booking != "" && random.IntN(3) == 0 {
 			for range 2 {
-				w.judge(rate, rate.GiveBack(admitted[back].booking))
+				w.giveBack(rate, admitted[back].booking)
 			}
 			admitted = slices.Delete(admitted, back, back+1)
 		}
@@ -182,11 +187,11 @@ func TestTurnIsGivenBackOnce(t *testing.T) {
 	for _, rate := range []store.Rate{smooth(1, time.Hour, 1), window(1, time.Hour)} {
 		w.reset()
 		w.allow(rate, 1)
-		giveBack := rate.GiveBack(w.judge(rate, rate.Take(1, day, "first")).Booking)
-		eachAbort(w, ours(giveBack), func() {
-			w.judge(rate, giveBack)
+		booking := w.judge(rate, rate.Take(1, day, "first")).Booking
+		eachAbort(w, ours(rate.GiveBack(booking)), func() {
+			w.giveBack(rate, booking)
 			require.Equal(t, time.Hour, w.judge(rate, rate.Take(1, day, "second")).Turn)
-			w.judge(rate, giveBack)
+			w.giveBack(rate, booking)
 			require.Equal(t, 2*time.Hour, w.allow(rate, 1).Turn)
 		})
 	}
@@ -297,6 +302,6 @@ func TestWindowsTurnsGivenBackEndWithTheEntryBeforeThem(t *testing.T) {
 	w.judge(rate, rate.Take(1, day, "first"))
 	quitter := w.judge(rate, rate.Take(9, day, "quitter"))
 	last := w.judge(rate, rate.Take(2, day, "last"))
-	w.judge(rate, rate.GiveBack(quitter.Booking))
+	w.giveBack(rate, quitter.Booking)
 	require.InDelta(t, last.Turn, w.judge(rate, rate.Take(8, 0, "")).Turn, float64(time.Millisecond))
 }

@@ -132,7 +132,7 @@ func (r *rate) ran(x *execution) {
 	case x == nil:
 	case x.call.Script.Name != "reset":
 		if v, err := r.limiter.Verdict(value(x.reply)); err == nil && v.Taken {
-			r.taken = append(r.taken, units{r.asked(x.call.Args), r.now, r.now.Add(v.Turn)})
+			r.taken = append(r.taken, units{number(x.call.Args[2]), r.now, r.now.Add(v.Turn)})
 		}
 	case slices.Contains(x.changed, r.key):
 		if life, before := r.resets[x.call]; before && life == r.server.life {
@@ -141,14 +141,6 @@ func (r *rate) ran(x *execution) {
 		r.resets[x.call] = r.server.life
 		r.restarted()
 	}
-}
-
-// asked returns the units of a request. A smooth limiter's has them as the time that they are worth.
-func (r *rate) asked(args []string) int64 {
-	if r.limiter.Kind == store.WindowRate {
-		return number(args[4])
-	}
-	return (number(args[4])*number(args[3]) + number(args[5])) / int64(r.limiter.Per)
 }
 
 func (r *rate) restarted() { r.clearedAt, r.admitted = r.now, nil }

@@ -23,20 +23,35 @@ type demand struct {
 	units int64
 }
 
+const (
+	// A turn that is reached late would come too close to later ones. It may be late by a tenth of the
+	// time in which the limiter refills, within these bounds. The lower one leaves room for the scheduler.
+	minLateness, maxLateness = 20 * time.Millisecond, time.Second
+	// slowBooking is the round trip beyond which a reply does not tell well enough when its turn is.
+	slowBooking = time.Second
+)
+
 // Admission is a call for units of a rate limiter. Only Redis admits: one script takes the units and
 // tells their turn, which the call then sleeps until. That time counts from the reply, so it is never early.
+// A call that misses its turn, as in a process that was paused, gives it back and asks for a new one.
 type Admission struct {
 	demand
-	engine  *Engine
-	until   time.Time            // the latest turn that will do; zero for now or never
-	done    func(Outcome, error) // nil once called
-	op      *Op                  // the request in flight
-	resets  uint64               // the client's, when that left
-	asksFor *refusal             // the lapsed refusal whose callers await this request too
-	stood   bool                 // it has awaited another's request
-	booking string
-	full    time.Time
-	timer   timer
+	engine *Engine
+	until  time.Time            // the latest turn that will do; zero for now or never
+	done   func(Outcome, error) // nil once called
+
+	op      *Op      // the request in flight
+	serial  uint64   // its place among the client's requests
+	resets  uint64   // the client's, when it left
+	allKeys bool     // the main key alone will not do
+	asksFor *refusal // the lapsed refusal whose callers await this request too
+	stood   bool     // it has awaited another's request
+
+	booking      string
+	turn, full   time.Time
+	hadSlowReply bool // it has given back a booking for that reason, which it does only once
+	unbooked     bool // Redis would book no turn, so it asks again whenever its units may fit
+	timer        timer
 }
 
 // Admit takes n units, if their turn comes within patience, and waits for it. A refusal is no error.
@@ -53,66 +68,107 @@ func (e *Engine) Admit(r store.Rate, n int64, patience time.Duration, done func(
 
 func (a *Admission) enter(now time.Time) {
 	e := a.engine
-	switch r := e.refusals.find(a.demand); {
+	r := e.refusals.find(a.demand)
+	refused := r != nil && r.stands(now)
+	mayBook := !a.until.IsZero() && !a.unbooked
+	switch {
 	case e.phase != running:
 		a.finish(Outcome{}, errs.ErrClosed)
-	case r != nil && r.stands(now) && a.until.Before(r.earliest):
+	case refused && a.until.Before(r.earliest):
 		a.finish(r.outcome(now), nil)
-	case r == nil || !a.until.IsZero():
+	case refused && a.unbooked:
+		a.sleepUntil(r.turn)
+	case r == nil || mayBook:
 		a.send(now)
 	case r.asking:
 		r.line = append(r.line, a)
 	default:
-		r.asking, a.asksFor = true, r
+		r.asking = true
+		a.asksFor = r
 		a.send(now)
 	}
 }
 
 func (a *Admission) send(now time.Time) {
-	e, patience, waiter := a.engine, time.Duration(0), ""
-	if a.until.After(now) {
-		e.requests++
-		patience, waiter = a.until.Sub(now), e.id+":"+strconv.FormatUint(e.requests, 10)
-	}
+	e := a.engine
+	e.requests++
+	a.serial = e.requests
 	a.resets = e.refusals.resets
-	a.op = e.request(a.Take(a.units, patience, waiter), "", a.answered)
+
+	var patience time.Duration
+	var waiter string
+	if a.until.After(now) {
+		patience = a.until.Sub(now)
+		waiter = e.id + ":" + strconv.FormatUint(a.serial, 10)
+	}
+	request := a.Take(a.units, patience, waiter)
+	request.KeyAlone = !a.allKeys
+	a.op = e.request(request, "", a.answered)
 }
 
 func (a *Admission) answered(now time.Time, reply conn.Reply, err error) {
 	e := a.engine
 	a.op = nil
+	if err == nil && reply.NeedsAllKeys() {
+		a.allKeys = true
+		if a.done != nil || a.asksFor != nil {
+			a.send(now)
+		}
+		return
+	}
+
 	var v store.Verdict
 	if err == nil {
 		v, err = a.Verdict(reply.Value)
 	}
-	if err == nil && a.resets == e.refusals.resets && (!v.Taken || a.asksFor != nil && v.Next > 0) {
-		e.remember(now, a.demand, v, reply.Sent)
+	if err == nil && a.resets == e.refusals.resets {
+		e.learn(now, a.demand, v, reply.Sent, a.serial)
 	}
 	if a.asksFor != nil {
 		a.tellLine(now, v.Remaining/a.units, err)
 	}
-
-	turn := now.Add(v.Turn)
-	a.booking, a.full = v.Booking, now.Add(v.Full)
-	switch {
-	case err != nil:
+	if err != nil {
 		a.finish(Outcome{}, err)
-	case a.booking == "":
-		a.finish(Outcome{Allowed: v.Taken, Remaining: v.Remaining, RetryAfter: v.Turn, ResetAfter: v.Full}, nil)
-	case a.done == nil || e.phase != running:
-		a.leave(Outcome{}, errs.ErrClosed)
-	case turn.After(a.until): // The request or its reply was slow.
-		a.leave(Outcome{RetryAfter: v.Turn, ResetAfter: v.Full}, nil)
-	default:
-		a.timer.Value = a
-		e.timers.Set(&a.timer, turn)
+		return
 	}
+	a.follow(now, v, now.Sub(reply.Sent))
+}
+
+// follow does what a verdict calls for.
+func (a *Admission) follow(now time.Time, v store.Verdict, roundTrip time.Duration) {
+	a.booking = v.Booking
+	a.turn = now.Add(v.Turn)
+	a.full = now.Add(v.Full)
+	tooLate := a.turn.After(a.until)
+	switch {
+	case a.booking == "" && (v.Taken || tooLate):
+		a.finish(Outcome{Allowed: v.Taken, Remaining: v.Remaining, RetryAfter: v.Turn, ResetAfter: v.Full}, nil)
+	case a.done == nil || a.engine.phase != running:
+		a.leave(Outcome{}, errs.ErrClosed)
+	case tooLate: // The request or its reply was slow.
+		a.leave(Outcome{RetryAfter: v.Turn, ResetAfter: v.Full}, nil)
+	case a.booking == "":
+		a.unbooked = true
+		a.sleepUntil(a.turn)
+	case roundTrip > slowBooking && !a.hadSlowReply:
+		a.hadSlowReply = true
+		a.giveBack()
+		a.send(now)
+	default:
+		a.sleepUntil(a.turn)
+	}
+}
+
+func (a *Admission) sleepUntil(at time.Time) {
+	a.timer.Value = a
+	a.engine.timers.Set(&a.timer, at)
 }
 
 // tellLine passes on the answer that others have awaited. If it left room for some of them, those ask
 // for themselves, and the rest await one more answer, but no third.
 func (a *Admission) tellLine(now time.Time, room int64, err error) {
 	asked := a.asksFor
+	a.asksFor = nil
 	line := slices.DeleteFunc(asked.line, func(other *Admission) bool { return other.done == nil })
 	asked.line, asked.asking = nil, false
 	r := a.engine.refusals.find(a.demand)
@@ -134,7 +190,17 @@ func (a *Admission) tellLine(now time.Time, room int64, err error) {
 }
 
 func (a *Admission) tick(now time.Time) {
-	a.finish(Outcome{Allowed: true, ResetAfter: max(a.full.Sub(now), 0)}, nil)
+	lateness := min(max(a.RefillTime()/10, minLateness), maxLateness)
+	switch {
+	case a.booking == "":
+		a.stood = false
+		a.enter(now)
+	case now.Sub(a.turn) > lateness:
+		a.giveBack()
+		a.send(now)
+	default:
+		a.finish(Outcome{Allowed: true, ResetAfter: max(a.full.Sub(now), 0)}, nil)
+	}
 }
 
 func (a *Admission) finish(o Outcome, err error) {
@@ -144,12 +210,30 @@ func (a *Admission) finish(o Outcome, err error) {
 	}
 }
 
-// leave ends a call that has a turn, and gives that back. If Redis does not hear, the turn goes unused.
+// leave ends a call that sleeps or was about to, and gives back its turn.
 func (a *Admission) leave(o Outcome, err error) {
-	e := a.engine
 	a.timer.Remove()
-	e.request(a.GiveBack(a.booking), "", func(time.Time, conn.Reply, error) { e.refusals.forget(a.Key) })
+	a.giveBack()
 	a.finish(o, err)
+}
+
+// giveBack gives up the call's booking, if it has one. If Redis does not hear, the turn goes unused.
+func (a *Admission) giveBack() {
+	if a.booking == "" {
+		return
+	}
+	a.engine.sendGiveBack(a.GiveBack(a.booking))
+	a.booking = ""
+}
+
+func (e *Engine) sendGiveBack(request store.Request) {
+	e.request(request, "", func(_ time.Time, reply conn.Reply, err error) {
+		e.refusals.forget(request.Keys[0])
+		if err == nil && reply.NeedsAllKeys() {
+			request.KeyAlone = false
+			e.sendGiveBack(request)
+		}
+	})
 }
 
 // Cancel ends the call, unless it has ended. A request that has left runs on, since its reply may
@@ -158,16 +242,21 @@ func (a *Admission) Cancel(reason, unanswered error) {
 	e := a.engine
 	now := e.lock()
 	defer e.unlock(now)
-	switch {
-	case a.done == nil:
-	case a.booking != "":
+	if a.done == nil {
+		return
+	}
+	toldToWait := a.booking != "" || a.unbooked
+	if toldToWait && a.op == nil {
 		a.leave(Outcome{}, errs.Both(errs.ErrNotAcquired, reason))
-	default:
-		if a.finish(Outcome{}, unanswered); a.op != nil && a.asksFor == nil {
-			if r, unsent := e.ports.Cancel(&a.op.call, true); unsent {
-				a.op.end(now, r, unanswered)
-			}
-		}
+		return
+	}
+	a.finish(Outcome{}, unanswered)
+	if a.op == nil || a.asksFor != nil {
+		return
+	}
+	reply, unsent := e.ports.Cancel(&a.op.call, true)
+	if unsent {
+		a.op.end(now, reply, unanswered)
 	}
 }
 

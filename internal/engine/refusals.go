@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -20,6 +21,9 @@ type refusals struct {
 	byKey  map[string][]*refusal
 	bytes  int
 	resets uint64 // a refusal that was on its way during one may be older than it
+	// lastTake has the serial of the latest request that has taken units, for all the keys of one hash.
+	// A reply to an earlier request has been overtaken, and may tell of units that are gone.
+	lastTake [256]uint64
 }
 
 // refusal answers a demand until it can have changed. For a while after that, one caller asks Redis
@@ -54,6 +58,29 @@ func (e *Engine) Refused(rate store.Rate, n int64) (Outcome, bool) {
 		return r.outcome(now), true
 	}
 	return Outcome{}, false
+}
+
+// learn brings the refusals up to date with the verdict on a request that left at sent.
+func (e *Engine) learn(now time.Time, d demand, v store.Verdict, sent time.Time, serial uint64) {
+	rs := &e.refusals
+	lastTake := &rs.lastTake[int(keys.Slot(d.Key))%len(rs.lastTake)]
+	overtaken := serial < *lastTake
+	if v.Taken && !overtaken {
+		*lastTake = serial
+	}
+
+	wasRefused := false
+	for _, r := range rs.byKey[d.Key] {
+		wasRefused = wasRefused || r.demand == d
+		unitsAreGone := v.Taken || r.Rate == d.Rate && v.Remaining < r.remaining
+		if r.Per == d.Per && unitsAreGone {
+			// It lapses and is not dropped, so that its callers still share one request.
+			r.lapses = now
+		}
+	}
+	if !overtaken && (!v.Taken || wasRefused && v.Next > 0) {
+		e.remember(now, d, v, sent)
+	}
 }
 
 // remember keeps a verdict that the demand does not fit now, for a request that left at sent.

@@ -18,7 +18,7 @@ type Report struct {
 	Form    string
 	Holder  string        // of several, the one whose lease ends last
 	TTL     time.Duration // negative if there is none
-	Value   int64         // the permits held, a limiter's units in use, or a counter's or latch's number
+	Value   int64         // the permits held, or a counter's or latch's number
 	Limit   int64
 	Holders int
 	Waiters int

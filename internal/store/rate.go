@@ -2,9 +2,12 @@ package store
 
 import (
 	"math/bits"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/keys"
 )
 
 // The bounds of a Rate. Within them, all that its scripts count is exact in Lua.
@@ -19,14 +22,37 @@ const (
 // The kinds of rate limiter. They have no holds and no queue: a caller who will wait is told its turn.
 var (
 	SmoothRate = &Kind{Primitive: "rate", family: "rate"}
-	WindowRate = &Kind{Primitive: "rate", family: "rate"}
+	WindowRate = &Kind{Primitive: "rate", family: "window"}
 )
 
+// MaxPeriods is how many periods a name can have in use at once. ops/take.lua has the same number.
+const MaxPeriods = 5
+
 var (
-	takeSmooth = newScript("rate", read("kinds/smooth", "lib/prelude", "ops/notsmooth")...)
-	takeWindow = newScript("window", read("lib/prelude", "kinds/window")...)
-	resetRate  = SmoothRate.script("reset", "lib/once")
+	takeSmooth  = newScript("rate", read("fast/smooth", "lib/prelude", "lib/counts", "kinds/smooth", "ops/take")...)
+	takeWindow  = newScript("window", read("lib/prelude", "lib/counts", "kinds/window", "ops/take")...)
+	smoothUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/smooth", "ops/usage")...)
+	windowUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/window", "ops/usage")...)
+	resetRate   = SmoothRate.script("reset", "lib/once")
 )
+
+// countKeys returns the keys that lib/counts.lua expects. They are cut from one string, since every call needs them.
+func (o Object) countKeys() []string {
+	stem := keys.AppendStem(make([]byte, 0, 128), o.Key)
+	var b strings.Builder
+	b.Grow(MaxPeriods * (len(stem) + len(o.family) + len("-1")))
+	all := make([]string, 1, 1+MaxPeriods)
+	all[0] = o.Key
+	for i := range MaxPeriods {
+		start := b.Len()
+		b.Write(stem)
+		b.WriteString(o.family)
+		b.WriteByte('-')
+		b.WriteString(strconv.Itoa(i + 1))
+		all = append(all, b.String()[start:])
+	}
+	return all
+}
 
 // Rate is a limiter that admits N units in Per, and up to Burst at once.
 type Rate struct {
@@ -59,19 +85,34 @@ func (r Rate) Take(n int64, patience time.Duration, waiter string) Request {
 }
 
 // GiveBack gives up the turn that a Verdict's Booking stands for.
-func (r Rate) GiveBack(booking string) Request { return r.request(1, -1, booking) }
+func (r Rate) GiveBack(booking string) Request { return r.request(1, -1, booking).AsCleanup() }
 
 func (r Rate) request(n, patience int64, waiter string) Request {
+	request := Request{Keys: r.countKeys(), KeyAlone: true}
 	if r.Kind == WindowRate {
 		per := (r.Per + time.Microsecond - 1).Microseconds()
-		return Request{Script: takeWindow, Keys: []string{r.Key}, Args: []string{itoa(patience), waiter, itoa(r.N), itoa(per), itoa(n)}}
+		request.Script = takeWindow
+		request.Args = []string{itoa(patience), waiter, itoa(n), itoa(r.N), itoa(per)}
+		return request
 	}
 	cost, costPart := r.worth(n)
 	burst, burstPart := r.worth(r.Burst)
-	return Request{Script: takeSmooth, Keys: []string{r.Key}, Args: []string{
-		itoa(patience), waiter, itoa(r.N) + "/" + itoa(int64(r.Per)) + "/" + itoa(r.Burst),
+	request.Script = takeSmooth
+	request.Args = []string{
+		itoa(patience), waiter, itoa(n), itoa(r.N) + "/" + itoa(int64(r.Per)) + "/" + itoa(r.Burst),
 		itoa(r.parts()), itoa(cost), itoa(costPart), itoa(burst), itoa(burstPart),
-	}}
+	}
+	return request
+}
+
+// NeedsAllKeys reports whether a Take or GiveBack did nothing, because it came with only the main key
+// and its period is kept in another. It has to be sent again without KeyAlone.
+func (v Value) NeedsAllKeys() bool { return v.Int == -1 }
+
+// RefillTime is how long a whole burst takes to come back.
+func (r Rate) RefillTime() time.Duration {
+	micros, _ := r.worth(r.Burst)
+	return time.Duration(micros) * time.Microsecond
 }
 
 // parts is how finely a microsecond is divided, so that a unit is worth Per parts exactly.
@@ -88,11 +129,20 @@ func mulDiv(a, b, c, d int64) (quotient, remainder int64) {
 	return int64(q), int64(r)                   //nolint:gosec // See above.
 }
 
-// Reset forgets all that has been taken.
-func (r Rate) Reset() Request { return r.change(resetRate) }
+// Reset forgets all that has been taken at the name, in every period and by either kind.
+func (r Rate) Reset() Request {
+	request := r.change(resetRate)
+	for _, kind := range []*Kind{SmoothRate, WindowRate} {
+		siblings := Object{kind, r.Key}.countKeys()[1:]
+		request.Keys = append(request.Keys, siblings...)
+	}
+	return request.AsCleanup()
+}
 
 // Verdict is the answer to Take. Its times count from when the script ran.
 type Verdict struct {
+	// Taken is false if the turn is too late. It is false too for a later turn that cannot be booked,
+	// because a higher limit is in use: the caller may ask again when that turn has come.
 	Taken     bool
 	Turn      time.Duration // of the units asked for
 	Next      time.Duration // of as many again, or Turn if they were not taken

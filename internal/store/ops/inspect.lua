@@ -8,7 +8,6 @@
 
 local kind, holder, ttl, value, limit, holders = call('TYPE', KEY).ok, '', call('PTTL', KEY), '0', 0, 0
 local LATER = '(' .. int(now())
-local booked = 0 -- a rate limiter's turns to come
 
 local function weigh(from, to)
   local sum = 0
@@ -37,21 +36,7 @@ elseif kind == 'zset' and call('ZSCORE', KEY, 'rcoord:once') then
   kind = 'once'
   if call('ZCARD', KEY) == 2 then holder, holders = call('ZRANGE', KEY, '1', '1')[1], 1 end
 elseif kind == 'zset' and call('ZSCORE', KEY, 'rcoord:rate') then
-  local books, last = call('ZMSCORE', KEY, 'limit', 'span'), call('ZRANGE', KEY, '-1', '-1')[1]
-  if books[2] then
-    local first = call('ZRANGEBYSCORE', KEY, '(' .. int(clock() + tonumber(books[2])), '+inf', 'LIMIT', '0', '1')[1]
-    local start, units = string.match(last, '^(%d+) (%d+)')
-    kind, limit = 'window limiter', -tonumber(books[1])
-    if first then value = int((tonumber(start) + tonumber(units) - tonumber(string.match(first, '^%d+'))) % 2 ^ 52) end
-  else
-    local full, part, n, per, burst = string.match(last, '^(%d+) (%d+) (%d+)/(%d+)/(%d+)')
-    kind, limit = 'rate limiter', tonumber(burst)
-    value = int(math.max(math.ceil(((tonumber(full) - clock()) * 1000 * tonumber(n) + tonumber(part)) / tonumber(per)), 0))
-  end
-  for _, member in ipairs(call('ZRANGEBYSCORE', KEY, '(' .. int(clock()), '+inf', 'LIMIT', '0', BATCH)) do
-    if string.sub(member, -1) ~= ' ' then booked = booked + 1 end
-  end
-  if booked == BATCH then booked = call('ZCOUNT', KEY, '(' .. int(clock()), '+inf') end
+  kind = call('ZSCORE', KEY, 'span') and 'window limiter' or 'rate limiter' -- ops/usage.lua tells the rest.
 elseif kind == 'zset' then
   local scores = call('ZMSCORE', KEY, 'rcoord:semaphore', 'rcoord:readers', 'limit', 'set-limit', 'used')
   if scores[1] or scores[2] then
@@ -68,7 +53,7 @@ elseif kind == 'zset' then
   end
 end
 
-local waiters, ahead = booked, -1
+local waiters, ahead = 0, -1
 for _, i in ipairs({2, 6, 8, 10, 12}) do
   local queue, clients, live = KEYS[i], KEYS[i + 1], {}
   if call('ZCOUNT', clients, LATER, '+inf') > 0 then

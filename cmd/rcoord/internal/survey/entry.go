@@ -44,6 +44,8 @@ type Entry struct {
 	Reason  string `json:"reason"`
 	// Ahead is how many wait before the asking client, or -1 if that is not queued.
 	Ahead int `json:"-"`
+	// Periods are a limiter's counts. Value and Limit are those of the one that is nearest to its limit.
+	Periods []store.Usage `json:"-"`
 }
 
 // owner matches how we and Redisson name a lock's holder: a client's UUID and a number.
@@ -83,8 +85,10 @@ func Describe(ctx context.Context, c *engine.Client, name string) (Entry, error)
 		e.Kind, e.Holder, e.Holders = "hash", "", 0
 	case r.Form == "rate limiter":
 		e.Kind = Rate
+		err = describeLimiter(ctx, c, store.Object{Kind: store.SmoothRate, Key: object.Key}, &e)
 	case r.Form == "window limiter":
 		e.Kind = Window
+		err = describeLimiter(ctx, c, store.Object{Kind: store.WindowRate, Key: object.Key}, &e)
 	case r.Form == "latch":
 		err = describeLatch(ctx, c, &e)
 	}
