@@ -2,8 +2,8 @@
 //
 // A limiter needs no setting up, and leaves no key once it is idle, so it is cheap to make one for
 // each user, or at each request. A request that is sent twice, or whose caller has gone, can use up
-// units that nobody gets: a fault admits too few, not too many. As with a lock, only
-// [rcoord.WithReplicaAck] keeps a failover from undoing the last calls.
+// units that nobody gets: a fault admits too few, not too many. Calls do not wait for replicas unless
+// the Client has [rcoord.WithReplicaAck], so a failover can forget the last units that were taken.
 package rrate
 
 import (

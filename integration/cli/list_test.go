@@ -54,6 +54,22 @@ func TestListShowsWhatLimitersHaveInUse(t *testing.T) {
 	}
 }
 
+func TestListShowsEachPeriodOfALimiter(t *testing.T) {
+	t.Parallel()
+	u, env := newUser(t)
+	c := env.Client()
+	for kind, open := range map[string]func(*rcoord.Client, string, int64, time.Duration, ...rrate.Option) *rrate.Limiter{
+		"rate": rrate.New, "window": rrate.NewWindow,
+	} {
+		require.NoError(t, open(c, env.Name(kind), 20, 48*time.Hour).Wait(t.Context(), 4))
+		require.NoError(t, open(c, env.Name(kind), 5, time.Hour).Wait(t.Context(), 3))
+		require.Regexp(t, `\n`+kind+` +`+kind+` +3 of 5 taken \(1h0m0s\), 4 of 20 taken \(48h0m0s\) `, u.ok("list"))
+		e := u.inspect(kind)
+		require.Equal(t, entry{Name: kind, Kind: kind, TTL: e.TTL, Value: 3, Limit: 5}, e)
+	}
+	require.Len(t, decode[[]entry](t, u.ok("list", "--json")), 2)
+}
+
 func TestListShowsARunAndThenThatItsResultIsKept(t *testing.T) {
 	t.Parallel()
 	u, env := newUser(t)

@@ -64,6 +64,7 @@ func TestBesideTheRelease(t *testing.T) {
 	run("aborted latch", (*play).abortedLatch)
 	run("leader", (*play).leader)
 	run("topics", (*play).topics)
+	runLimiters(run)
 	for name, test := range newer {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -31,6 +31,8 @@ type request struct {
 	Try        bool
 	Lease      time.Duration
 	MinHold    time.Duration
+	Limit      int64 // a limiter's, in each Per
+	Per        time.Duration
 }
 
 type reply struct {
@@ -135,6 +137,8 @@ func (p *program) call(ctx context.Context, q request) (r reply, err error) {
 		var leader rleader.Leader
 		leader, err = rleader.New(p.client, q.Name).Leader(ctx)
 		r.Text = leader.Label
+	case "allow", "wait turn", "reset":
+		r, err = p.callLimiter(ctx, q)
 	case "subscribe":
 		made, err = p.topic(q).Subscribe(ctx)
 		p.made.Store(q.ID, made)

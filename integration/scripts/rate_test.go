@@ -38,7 +38,7 @@ func (w *world) judge(rate store.Rate, r store.Request) store.Verdict {
 	}
 	v, err := rate.Verdict(reply)
 	require.NoError(w.t, err)
-	require.NotContains(w.t, ran.line(key), "for ever")
+	require.NotContains(w.t, strings.Join(ran.state, "\n"), "for ever")
 	require.Less(w.t, ran.commands, 50)
 	return v
 }
@@ -214,27 +214,25 @@ func TestResentResetGrantsNoSecondBurst(t *testing.T) {
 	}
 }
 
-func TestChangedRateGrantsNoExtraBurst(t *testing.T) {
+func TestChangedLimitGrantsNoExtraBurst(t *testing.T) {
 	w := newWorld(t)
 	for _, c := range []struct {
 		old, new      store.Rate
 		atOnce, later int64 // what the new one admits, and then in two seconds
 	}{
-		{smooth(10, time.Second, 10), smooth(10, time.Hour, 10), 0, 0},
-		{smooth(10, time.Hour, 10), smooth(10, time.Second, 10), 0, 10},
 		{smooth(10, time.Hour, 10), smooth(15, time.Hour, 15), 5, 0},
-		{smooth(50, time.Second, 50), smooth(5, time.Minute, 5), 0, 0},
-		{smooth(50, day, 50), smooth(25, time.Second, 5), 0, 5},
-		{window(10, time.Second), window(10, time.Hour), 0, 0},
-		{window(10, time.Hour), window(10, time.Second), 0, 10},
+		{smooth(10, time.Hour, 10), smooth(10, time.Hour, 12), 2, 0},
+		{smooth(50, time.Minute, 50), smooth(5, time.Minute, 5), 0, 0},
+		{smooth(50, time.Minute, 50), smooth(135, time.Minute, 5), 0, 4},
 		{window(10, time.Hour), window(15, time.Hour), 5, 0},
-		{window(50, time.Second), window(5, time.Minute), 0, 0},
+		{window(50, time.Minute), window(5, time.Minute), 0, 0},
+		{window(50, time.Second), window(5, time.Second), 0, 5},
 	} {
 		w.reset()
 		require.Equal(t, c.old.Burst, w.drain(c.old))
 		require.Equal(t, c.atOnce, w.drain(c.new), "%+v", c)
 		restore := w.save()
-		for range 3 { // Replicas of both releases are running.
+		for range 3 { // Replicas with both limits are running.
 			require.Zero(t, w.drain(c.old)+w.drain(c.new), "%+v", c)
 		}
 		restore()

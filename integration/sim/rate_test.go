@@ -20,6 +20,8 @@ type rate struct {
 	admitted  []units // as callers saw it, since then
 	taken     []units // as Redis gave turns, with those that were given back
 	resets    map[*conn.Call]int
+	// neighbours are limiters with other periods on the same name, which must make no difference.
+	neighbours bool
 	intruder
 }
 
@@ -36,6 +38,7 @@ func newRate(b base) workload {
 	if b.chance(0.5) {
 		r.limiter.Kind, r.limiter.Burst = store.SmoothRate, pick(b.world, 1, n, n, 2*n)
 	}
+	r.neighbours = b.chance(0.3)
 	r.intrude(b, "list", "zset", "text")
 	return r
 }
@@ -49,6 +52,10 @@ func (r *rate) call(c *client, done func()) {
 			r.judge(began, err)
 			c.soon(done)
 		}))
+		return
+	}
+	if r.neighbours && r.chance(0.3) {
+		r.callNeighbour(c, done)
 		return
 	}
 	n := pick(r.world, 1, max(r.limiter.Burst/3, 1), 1+r.rng.Int64N(r.limiter.Burst))
@@ -81,6 +88,24 @@ func (r *rate) call(c *client, done func()) {
 		}
 		c.soon(done)
 	}))
+}
+
+func (r *rate) callNeighbour(c *client, done func()) {
+	neighbour := r.limiter
+	neighbour.Per = pick(r.world, r.limiter.Per/3, r.limiter.Per/2, r.limiter.Per+ms)
+	began := r.now
+	what := fmt.Sprint("admit 1 in each ", neighbour.Per)
+	r.log(c.name, "calls %s", what)
+	c.mayCancel(c.engine.Admit(neighbour, 1, pick(r.world, 0, s), func(o engine.Outcome, err error) {
+		c.answered(fmt.Sprintf("%s, %+v", what, o), began, err)
+		r.judge(began, err)
+		c.soon(done)
+	}))
+}
+
+// isOwn tells a request of the limiter from a neighbour's, by the arguments that follow the units.
+func (r *rate) isOwn(args []string) bool {
+	return slices.Equal(args[3:5], r.limiter.Take(1, 0, "").Args[3:5])
 }
 
 // worth is the time in which n units of a smooth limiter come back.
@@ -131,10 +156,10 @@ func (r *rate) ran(x *execution) {
 	switch {
 	case x == nil:
 	case x.call.Script.Name != "reset":
-		if v, err := r.limiter.Verdict(value(x.reply)); err == nil && v.Taken {
+		if v, err := r.limiter.Verdict(value(x.reply)); err == nil && v.Taken && r.isOwn(x.call.Args) {
 			r.taken = append(r.taken, units{number(x.call.Args[2]), r.now, r.now.Add(v.Turn)})
 		}
-	case slices.Contains(x.changed, r.key):
+	case slices.ContainsFunc(x.changed, r.isCount):
 		if life, before := r.resets[x.call]; before && life == r.server.life {
 			r.fail("once", "%s has taken effect twice", describe(x.call))
 		}
@@ -142,6 +167,8 @@ func (r *rate) ran(x *execution) {
 		r.restarted()
 	}
 }
+
+func (r *rate) isCount(key string) bool { return slices.Contains(r.limiter.Take(1, 0, "").Keys, key) }
 
 func (r *rate) restarted() { r.clearedAt, r.admitted = r.now, nil }
 

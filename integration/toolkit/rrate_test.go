@@ -14,6 +14,7 @@ import (
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/harness"
 	"github.com/rcoord/rcoord/integration/proxy"
+	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/rrate"
 )
 
@@ -140,10 +141,22 @@ func TestLimitersStoredFormat(t *testing.T) {
 		return fmt.Sprintf("%q", all)
 	}
 	l.allow(rrate.New(c, l.Name("smooth"), 7, time.Hour, rrate.WithBurst(9)), 2)
-	require.Regexp(t, `^\["rcoord:rate" "\d{16} 4000 7/3600000000000/9 0 "\]$`, members(l.Name("smooth")))
+	require.Regexp(t, `^\["rcoord:rate" "\d{16} 4000 7/3600000000000/9 0 \+ "\]$`, members(l.Name("smooth")))
 	window := rrate.NewWindow(c, l.Name("window"), 7, time.Hour)
 	l.allow(window, 2)
 	l.allow(window, 3)
-	require.Equal(t, `["span-until" "rcoord:rate" "span" "limit" "next-span" "0 0000000000002 " "2 0000000000003 "]`, members(l.Name("window")))
+	require.Equal(t, `["span-until" "rcoord:rate" "span" "limit" "next-span" "0 0000000000002 +3600000000 " "2 0000000000003 +3600000000 "]`, members(l.Name("window")))
 	require.Len(t, l.Keys(), 2)
+
+	// A second limit shares the count, and a second period has a sibling.
+	l.allow(rrate.New(c, l.Name("smooth"), 6, time.Hour), 1)
+	require.Regexp(t, `^\["rcoord:rate" "\d{16} 0 6/3600000000000/6 0 \+,\d{16}:6000:7/3600000000000/9:\d{16} "\]$`, members(l.Name("smooth")))
+	l.allow(rrate.New(c, l.Name("smooth"), 1, time.Minute), 1)
+	require.Regexp(t, `^\["rcoord:rate" "\d{16} 0 1/60000000000/1 0 \+ "\]$`, members(keys.Stem(l.Name("smooth"))+"rate-1"))
+	require.Equal(t, members(l.Name("smooth")), members(keys.Stem(l.Name("smooth"))+"rate-2"))
+	l.allow(rrate.NewWindow(c, l.Name("window"), 6, time.Hour), 1)
+	require.Regexp(t, ` "5 0000000000001 \+3600000000,higher=7@\d{16} "\]$`, members(l.Name("window")))
+	l.allow(rrate.NewWindow(c, l.Name("window"), 1, time.Minute), 1)
+	require.Regexp(t, ` "next-span" "0 0000000000001 \+60000000 "\]$`, members(keys.Stem(l.Name("window"))+"window-1"))
+	require.Len(t, l.Keys(), 5)
 }

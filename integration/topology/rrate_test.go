@@ -45,3 +45,32 @@ func TestLimitersKeepCountThroughFailoverAndMigration(t *testing.T) {
 		})
 	}
 }
+
+// A name's first period needs only the main key, so it is served while the slot moves. A call for
+// another period waits for the move, and loses nothing.
+func TestSecondPeriodKeepsCountThroughMigration(t *testing.T) {
+	t.Parallel()
+	env := harness.Private(t, harness.Spec{Topology: harness.Cluster})
+	c, key := env.Client(), env.Name("x")
+	first, second := rrate.NewWindow(c, key, 10, time.Hour), rrate.NewWindow(c, key, 10, 2*time.Hour)
+	takeOne := func(l *rrate.Limiter) int64 {
+		r, err := l.Allow(t.Context(), 1)
+		require.NoError(t, err)
+		return r.Remaining
+	}
+	require.EqualValues(t, 9, takeOne(first))
+	require.EqualValues(t, 9, takeOne(second))
+
+	migration, err := env.BeginMigration(key)
+	require.NoError(t, err)
+	require.NoError(t, migration.Move(key))
+	var during rrate.Result
+	pending := harness.Go(func() (err error) {
+		during, err = second.Allow(t.Context(), 1)
+		return err
+	})
+	require.EqualValues(t, 8, takeOne(first))
+	require.NoError(t, migration.Finish())
+	require.NoError(t, harness.Await(t, "the second period answers", pending))
+	require.EqualValues(t, 8, during.Remaining)
+}

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/store"
@@ -193,14 +195,24 @@ func (a *Admission) tick(now time.Time) {
 	lateness := min(max(a.RefillTime()/10, minLateness), maxLateness)
 	switch {
 	case a.booking == "":
-		a.stood = false
-		a.enter(now)
+		a.askAgain(now)
 	case now.Sub(a.turn) > lateness:
 		a.giveBack()
 		a.send(now)
 	default:
 		a.finish(Outcome{Allowed: true, ResetAfter: max(a.full.Sub(now), 0)}, nil)
 	}
+}
+
+// askAgain is for a call without a booking, whose units may fit now.
+func (a *Admission) askAgain(now time.Time) {
+	e := a.engine
+	if e.refusals.find(a.demand) == nil {
+		// This refusal has lapsed already. It makes the calls that wake together share one request.
+		e.remember(now, a.demand, store.Verdict{}, now)
+	}
+	a.stood = false
+	a.enter(now)
 }
 
 func (a *Admission) finish(o Outcome, err error) {
@@ -217,21 +229,27 @@ func (a *Admission) leave(o Outcome, err error) {
 	a.finish(o, err)
 }
 
-// giveBack gives up the call's booking, if it has one. If Redis does not hear, the turn goes unused.
+// giveBack gives up the call's booking, if it has one.
 func (a *Admission) giveBack() {
 	if a.booking == "" {
 		return
 	}
-	a.engine.sendGiveBack(a.GiveBack(a.booking))
+	e := a.engine
+	retryUntil := agenda.Earlier(a.turn, e.ports.Now().Add(store.Window))
+	e.sendGiveBack(a.GiveBack(a.booking), retryUntil)
 	a.booking = ""
 }
 
-func (e *Engine) sendGiveBack(request store.Request) {
-	e.request(request, "", func(_ time.Time, reply conn.Reply, err error) {
+// sendGiveBack tries again through an outage, until retryUntil. If Redis does not hear, the turn goes unused.
+func (e *Engine) sendGiveBack(request store.Request, retryUntil time.Time) {
+	e.request(request, "", func(now time.Time, reply conn.Reply, err error) {
 		e.refusals.forget(request.Keys[0])
-		if err == nil && reply.NeedsAllKeys() {
+		switch {
+		case err == nil && reply.NeedsAllKeys():
 			request.KeyAlone = false
-			e.sendGiveBack(request)
+			e.sendGiveBack(request, retryUntil)
+		case errors.Is(err, errs.ErrUnavailable) && now.Before(retryUntil) && e.phase != closed:
+			e.later(now, func(time.Time) { e.sendGiveBack(request, retryUntil) })
 		}
 	})
 }

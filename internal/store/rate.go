@@ -30,7 +30,7 @@ const MaxPeriods = 5
 
 var (
 	takeSmooth  = newScript("rate", read("fast/smooth", "lib/prelude", "lib/counts", "kinds/smooth", "ops/take")...)
-	takeWindow  = newScript("window", read("lib/prelude", "lib/counts", "kinds/window", "ops/take")...)
+	takeWindow  = newScript("window", read("fast/window", "lib/prelude", "lib/counts", "kinds/window", "ops/take")...)
 	smoothUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/smooth", "ops/usage")...)
 	windowUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/window", "ops/usage")...)
 	resetRate   = SmoothRate.script("reset", "lib/once")

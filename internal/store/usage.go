@@ -26,8 +26,7 @@ func (o Object) ReadUsage() Request {
 // Usage reads the reply to ReadUsage. It returns each period once, the shortest first.
 func (v Value) Usage() ([]Usage, error) {
 	var all []Usage
-	for _, count := range v.Items {
-		f := count.Items
+	for f := range slices.Chunk(v.Items, 4) {
 		if len(f) != 4 {
 			return nil, v.unexpected("usage")
 		}

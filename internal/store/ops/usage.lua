@@ -1,7 +1,8 @@
 -- Describes a rate limiter's counts, without changing them.
 --
 -- KEYS   those of lib/counts.lua
--- Reply  for the main key's count and each other in use: the units in use, the limit, the period in nanoseconds, and the turns to come
+-- Reply  four items for the main key's count, and for each other that is in use: the units in use, the
+--        limit, the period in nanoseconds, and the turns to come
 
 -- turnsToCome looks at the first BATCH members that lie ahead, and counts later ones as waiters'.
 local function turnsToCome(key)
@@ -18,7 +19,7 @@ local reply = {}
 for _, count in ipairs(readCounts() or {}) do
   if inUse(count) or count.key == KEY and count.period then
     local used, limit, period = limiter.usage(count)
-    reply[#reply + 1] = {int(used), int(limit), period, int(turnsToCome(count.key))}
+    for _, item in ipairs({int(used), int(limit), period, int(turnsToCome(count.key))}) do table.insert(reply, item) end
   end
 end
 return reply
