@@ -30,8 +30,8 @@ func TestShortPeriodDoesNotEraseALongOne(t *testing.T) {
 func TestSixthPeriodIsInvalidUntilReset(t *testing.T) {
 	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
 		c := w.client()
-		for hours := range time.Duration(5) {
-			require.True(w, w.allow(k.on(c, 1, (1+hours)*time.Hour), 1).Allowed)
+		for hours := range 5 {
+			require.True(w, w.allow(k.on(c, 1, time.Duration(1+hours)*time.Hour), 1).Allowed)
 		}
 		sixth := k.on(c, 1, time.Minute)
 		require.ErrorIs(w, errorOf(sixth.Allow(w.ctx, 1)), rcoord.ErrInvalid)

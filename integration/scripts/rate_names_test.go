@@ -134,8 +134,8 @@ func TestEachPeriodKeepsItsOwnCount(t *testing.T) {
 func TestNameHasBoundedPeriodsAndLimits(t *testing.T) {
 	eachRateKind(t, func(w *world, kind newRate) {
 		for n := range int64(50) {
-			for hours := range time.Duration(store.MaxPeriods) {
-				require.True(w.t, w.allow(kind(1_000_000+n, (1+hours)*time.Hour), 1).Taken)
+			for hours := range store.MaxPeriods {
+				require.True(w.t, w.allow(kind(1_000_000+n, time.Duration(1+hours)*time.Hour), 1).Taken)
 			}
 		}
 		before := w.state()

@@ -238,8 +238,8 @@ end
 
 function limiter.giveBack(key, member)
   -- Rank 1 is the oldest state. Without one before it, removing it would forget all that is in use.
-  local rank = call('ZRANK', key, member)
-  if rank and rank > 1 then call('ZREM', key, member) end
+  local oldest = call('ZRANGE', key, '1', '1')[1]
+  if member ~= oldest then call('ZREM', key, member) end
 end
 
 function limiter.usage(count)
