@@ -67,6 +67,7 @@ func TestBesideTheRelease(t *testing.T) {
 	run("once/result", (*play).sharedResult)
 	run("once/failure", (*play).sharedFailure)
 	run("once/forgotten run", (*play).forgottenRun)
+	runLimiters(run)
 	for name, test := range newer {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

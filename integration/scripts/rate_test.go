@@ -38,7 +38,7 @@ func (w *world) judge(rate store.Rate, r store.Request) store.Verdict {
 	}
 	v, err := rate.Verdict(reply)
 	require.NoError(w.t, err)
-	require.NotContains(w.t, ran.line(key), "for ever")
+	require.NotContains(w.t, strings.Join(ran.state, "\n"), "for ever")
 	require.Less(w.t, ran.commands, 50)
 	return v
 }
@@ -46,6 +46,11 @@ func (w *world) judge(rate store.Rate, r store.Request) store.Verdict {
 func (w *world) allow(rate store.Rate, n int64) store.Verdict {
 	w.t.Helper()
 	return w.judge(rate, rate.Take(n, 0, ""))
+}
+
+func (w *world) giveBack(rate store.Rate, booking string) {
+	w.t.Helper()
+	require.Equal(w.t, "0", w.run(ours(rate.GiveBack(booking))).reply)
 }
 
 // drain takes single units until it is refused, and returns how many it got.
@@ -112,7 +117,7 @@ func checkDefinition(w *world, rate store.Rate, random *rand.Rand, waiting bool)
 		}
 		if back := len(admitted) - 1 - random.IntN(3); back >= 0 && admitted[back].booking != "" && random.IntN(3) == 0 {
 			for range 2 {
-				w.judge(rate, rate.GiveBack(admitted[back].booking))
+				w.giveBack(rate, admitted[back].booking)
 			}
 			admitted = slices.Delete(admitted, back, back+1)
 		}
@@ -182,11 +187,11 @@ func TestTurnIsGivenBackOnce(t *testing.T) {
 	for _, rate := range []store.Rate{smooth(1, time.Hour, 1), window(1, time.Hour)} {
 		w.reset()
 		w.allow(rate, 1)
-		giveBack := rate.GiveBack(w.judge(rate, rate.Take(1, day, "first")).Booking)
-		eachAbort(w, ours(giveBack), func() {
-			w.judge(rate, giveBack)
+		booking := w.judge(rate, rate.Take(1, day, "first")).Booking
+		eachAbort(w, ours(rate.GiveBack(booking)), func() {
+			w.giveBack(rate, booking)
 			require.Equal(t, time.Hour, w.judge(rate, rate.Take(1, day, "second")).Turn)
-			w.judge(rate, giveBack)
+			w.giveBack(rate, booking)
 			require.Equal(t, 2*time.Hour, w.allow(rate, 1).Turn)
 		})
 	}
@@ -209,27 +214,25 @@ func TestResentResetGrantsNoSecondBurst(t *testing.T) {
 	}
 }
 
-func TestChangedRateGrantsNoExtraBurst(t *testing.T) {
+func TestChangedLimitGrantsNoExtraBurst(t *testing.T) {
 	w := newWorld(t)
 	for _, c := range []struct {
 		old, new      store.Rate
 		atOnce, later int64 // what the new one admits, and then in two seconds
 	}{
-		{smooth(10, time.Second, 10), smooth(10, time.Hour, 10), 0, 0},
-		{smooth(10, time.Hour, 10), smooth(10, time.Second, 10), 0, 10},
 		{smooth(10, time.Hour, 10), smooth(15, time.Hour, 15), 5, 0},
-		{smooth(50, time.Second, 50), smooth(5, time.Minute, 5), 0, 0},
-		{smooth(50, day, 50), smooth(25, time.Second, 5), 0, 5},
-		{window(10, time.Second), window(10, time.Hour), 0, 0},
-		{window(10, time.Hour), window(10, time.Second), 0, 10},
+		{smooth(10, time.Hour, 10), smooth(10, time.Hour, 12), 2, 0},
+		{smooth(50, time.Minute, 50), smooth(5, time.Minute, 5), 0, 0},
+		{smooth(50, time.Minute, 50), smooth(135, time.Minute, 5), 0, 4},
 		{window(10, time.Hour), window(15, time.Hour), 5, 0},
-		{window(50, time.Second), window(5, time.Minute), 0, 0},
+		{window(50, time.Minute), window(5, time.Minute), 0, 0},
+		{window(50, time.Second), window(5, time.Second), 0, 5},
 	} {
 		w.reset()
 		require.Equal(t, c.old.Burst, w.drain(c.old))
 		require.Equal(t, c.atOnce, w.drain(c.new), "%+v", c)
 		restore := w.save()
-		for range 3 { // Replicas of both releases are running.
+		for range 3 { // Replicas with both limits are running.
 			require.Zero(t, w.drain(c.old)+w.drain(c.new), "%+v", c)
 		}
 		restore()
@@ -297,6 +300,6 @@ func TestWindowsTurnsGivenBackEndWithTheEntryBeforeThem(t *testing.T) {
 	w.judge(rate, rate.Take(1, day, "first"))
 	quitter := w.judge(rate, rate.Take(9, day, "quitter"))
 	last := w.judge(rate, rate.Take(2, day, "last"))
-	w.judge(rate, rate.GiveBack(quitter.Booking))
+	w.giveBack(rate, quitter.Booking)
 	require.InDelta(t, last.Turn, w.judge(rate, rate.Take(8, 0, "")).Turn, float64(time.Millisecond))
 }
