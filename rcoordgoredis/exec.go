@@ -18,7 +18,8 @@ type Guard interface {
 
 // Exec runs the commands that fn queues, atomically and once, if Redis still has the hold on mu
 // that held carries. If not, it runs none and returns [rcoord.ErrLost]. It has the rules and
-// limits of rlock.Mutex.Exec; if fn fails, nothing runs.
+// limits of rlock.Mutex.Exec; nothing runs if fn fails, or if a command is unknown, malformed or
+// forbidden. It works while Shutdown waits for the holder, although Shutdown has ended held.
 //
 // When Exec returns, each command has its result or an error. Exec's own error is the first of
 // those other than [redis.Nil]. The replies have RESP2's shapes.

@@ -31,6 +31,22 @@ func blocked(t *testing.T, wait func() error) <-chan error {
 	return done
 }
 
+func TestExecRunsNothingIfACommandCannotStart(t *testing.T) {
+	c := rcoordtest.New(t)
+	mu, b := rlock.New(c, "lock"), c.Redis().B()
+	require.NoError(t, mu.Do(t.Context(), func(held context.Context) error {
+		for _, bad := range [][]string{{"NOSUCH", "key"}, {"RPUSH", "key"}, {"EVAL", "return", "0"}} {
+			_, err := mu.Exec(held, b.Incr().Key("runs").Build(), b.Arbitrary(bad...).Build())
+			require.ErrorIs(t, err, rlock.ErrInvalid, bad)
+		}
+		replies, err := mu.Exec(held, b.Incr().Key("runs").Build(), b.Get().Key("runs").Build())
+		require.NoError(t, err)
+		runs, err := replies[1].AsInt64()
+		require.EqualValues(t, 1, runs)
+		return err
+	}))
+}
+
 func TestHoldsExcludeAndHandOver(t *testing.T) {
 	for name, open := range guards {
 		t.Run(name, func(t *testing.T) {

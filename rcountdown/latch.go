@@ -5,8 +5,11 @@
 //	_, err := latch.TrySetCount(ctx, 3) // then start three jobs, which each call latch.Done
 //	err = latch.Wait(ctx)
 //
-// A latch that has not been set is open. One that expires, is aborted or is deleted fails its
-// waiters. Each change takes effect once, though its request be sent again.
+// A latch that has not been set is open. One that expires, is aborted, is deleted or is lost by Redis
+// fails its waiters. Each change takes effect once, though its request be sent again.
+//
+// CountDown, Done, Abort and Delete are often called when something has gone wrong. So they work with
+// a ctx that has ended, and on a Client that is closed.
 package rcountdown
 
 import (
@@ -28,6 +31,9 @@ var (
 	ErrAborted = errs.Sentinel("latch aborted")
 	// ErrExpired means that the latch's TTL ran out before it reached zero.
 	ErrExpired = errs.Sentinel("latch expired")
+	// ErrNotSet means that CountDown, Done or Abort found no count, and so did nothing: the latch
+	// has not been set yet, was deleted, or ended more than a day ago.
+	ErrNotSet = errs.Sentinel("latch not set")
 )
 
 // The errors of package rcoord, which documents them.
@@ -40,9 +46,14 @@ var (
 )
 
 // Latch is a named count-down latch. It can be set again once it has ended.
+//
+// A Latch remembers the last count that it has set or seen. If Redis loses that count, the Latch's
+// calls fail with [ErrAborted] until it is set again or this Latch deletes it. A new Latch cannot know
+// of the loss, and finds the latch unset. So keep the Latch that set the count, and wait with that one.
 type Latch struct {
-	spec handle.Spec
-	ttl  time.Duration
+	spec   handle.Spec
+	ttl    time.Duration
+	memory *memory
 }
 
 // Option configures a Latch. A bad value makes every call on it fail with [ErrInvalid].
@@ -61,7 +72,7 @@ func WithTTL(d time.Duration) Option {
 
 // New returns a latch.
 func New(c *rcoord.Client, name string, opts ...Option) *Latch {
-	l := &Latch{spec: handle.NewSpec(c, store.Latch, name)}
+	l := &Latch{spec: handle.NewSpec(c, store.Latch, name), memory: &memory{}}
 	l.spec.Wait, l.spec.Terms.Sharing = engine.Forever, wait.Together
 	l.spec.Refuse(errs.Apply((*config)(l), opts))
 	return l
@@ -69,62 +80,138 @@ func New(c *rcoord.Client, name string, opts ...Option) *Latch {
 
 // TrySetCount sets the count to n, at least 1, unless one is running. It reports whether it did.
 func (l *Latch) TrySetCount(ctx context.Context, n int64) (bool, error) {
-	return l.change(ctx, "set", "set", strconv.FormatInt(n, 10), store.CheckCount("n", n, 1))
+	return handle.Call(ctx, &l.spec, "set", func() (bool, error) {
+		if err := store.CheckCount("n", n, 1); err != nil {
+			return false, err
+		}
+		effect, _, err := l.change(ctx, l.spec.Object.ChangeLatch("set", strconv.FormatInt(n, 10), l.ttl))
+		return effect == store.LatchChanged, err
+	})
 }
 
-// CountDown takes one off the count. It does nothing unless a count is running.
+// CountDown takes one off the count. It does nothing if the count has ended, and returns [ErrNotSet]
+// if there is none.
 func (l *Latch) CountDown(ctx context.Context) error {
-	_, err := l.change(ctx, "count down", "down", "", nil)
-	return err
+	return l.report(ctx, "count down", "down", "", nil)
 }
 
 // Done is CountDown that counts each participant once for each count set, however often it is
-// called. It is safe to call again after any error.
+// called. It is safe to call again after any error, also once the count has ended.
 func (l *Latch) Done(ctx context.Context, participant string) error {
 	var refusal error
 	if participant == "" {
 		refusal = errs.Invalid("participant is empty")
 	}
-	_, err := l.change(ctx, "count down", "done", participant, refusal)
-	return err
+	return l.report(ctx, "count down", "done", participant, refusal)
 }
 
 // Abort ends a running count, and fails its waiters with [ErrAborted] and the reason. Those who
-// come later fail likewise, for a day or until the latch is set again or deleted.
+// come later fail likewise, for a day or until the latch is set again or deleted. It does nothing if
+// the count has ended, and returns [ErrNotSet] if there is none.
 func (l *Latch) Abort(ctx context.Context, reason string) error {
-	_, err := l.change(ctx, "abort", "abort", reason, nil)
+	return l.report(ctx, "abort", "abort", reason, nil)
+}
+
+// report tells the latch how a job has ended. It fails if there is no count to take the report.
+func (l *Latch) report(ctx context.Context, call, verb, operand string, refusal error) error {
+	_, err := handle.Cleanup(ctx, &l.spec, call, func(ctx context.Context) (store.LatchEffect, error) {
+		if refusal != nil {
+			return store.LatchUnchanged, refusal
+		}
+		effect, round, err := l.change(ctx, l.spec.Object.ChangeLatch(verb, operand, l.ttl).AsCleanup())
+		switch {
+		case err != nil || effect == store.LatchChanged:
+			return effect, err
+		case round.Outcome == store.RoundLost:
+			return effect, errs.Both(ErrNotSet, errLost)
+		case effect == store.LatchNotSet:
+			return effect, ErrNotSet
+		}
+		return effect, nil
+	})
 	return err
 }
 
 // Delete fails the waiters with [ErrAborted], and leaves the latch unset, which is open to those
 // who come later. It reports whether there was a count.
 func (l *Latch) Delete(ctx context.Context) (bool, error) {
-	return l.change(ctx, "delete", "delete", "", nil)
-}
-
-func (l *Latch) change(ctx context.Context, call, verb, operand string, refusal error) (bool, error) {
-	return handle.Call(ctx, &l.spec, call, func() (bool, error) {
-		if refusal != nil {
-			return false, refusal
+	return handle.Cleanup(ctx, &l.spec, "delete", func(ctx context.Context) (bool, error) {
+		known := l.memory.recall()
+		effect, _, err := l.change(ctx, l.spec.Object.ChangeLatch("delete", "", l.ttl).AsCleanup())
+		if err == nil {
+			l.memory.forget(known)
 		}
-		changed, err := l.spec.Number(ctx, l.spec.Object.ChangeLatch(verb, operand, l.ttl))
-		return changed == 1, err
+		return effect == store.LatchChanged, err
 	})
 }
 
+// change sends a request of ChangeLatch. It returns the effect, and the latest round afterwards.
+func (l *Latch) change(ctx context.Context, r store.Request) (store.LatchEffect, store.Round, error) {
+	known := l.memory.recall()
+	reply, err := l.spec.Client.Do(ctx, r)
+	if err != nil {
+		return store.LatchUnchanged, store.Round{}, err
+	}
+	effect, reported, err := reply.LatchChange()
+	if err != nil {
+		return store.LatchUnchanged, store.Round{}, err
+	}
+	return effect, l.memory.reconcile(known, reported), nil
+}
+
+// latest returns the latest round.
+func (l *Latch) latest(ctx context.Context) (store.Round, error) {
+	known := l.memory.recall()
+	reported, err := l.spec.Client.ReadLatch(ctx, l.spec.Object, 0)
+	if err != nil {
+		return store.Round{}, err
+	}
+	return l.memory.reconcile(known, reported), nil
+}
+
 // Count returns the count: 0 if the latch is unset or has expired, and what was left if it was
-// aborted. Only Wait tells how a count ended.
+// aborted. Only Wait tells how a count ended. If Redis has lost a count that this Latch has set or
+// seen running, the error matches [ErrAborted].
 func (l *Latch) Count(ctx context.Context) (int64, error) {
 	return handle.Call(ctx, &l.spec, "read", func() (int64, error) { return l.count(ctx) })
+}
+
+func (l *Latch) count(ctx context.Context) (int64, error) {
+	round, err := l.latest(ctx)
+	if round.Outcome == store.RoundLost {
+		return 0, errLost
+	}
+	return round.Count, err
 }
 
 // CachedCount is Count from rueidis's client-side cache. It is for hot paths and dashboards: it
 // can lag, also behind this Client's own calls, by up to a second.
 func (l *Latch) CachedCount(ctx context.Context) (int64, error) {
-	return handle.Call(ctx, &l.spec, "read", func() (int64, error) { return l.spec.CachedNumber(ctx, l.count) })
+	return handle.Call(ctx, &l.spec, "read", func() (int64, error) { return l.cachedCount(ctx) })
 }
 
-func (l *Latch) count(ctx context.Context) (int64, error) {
-	round, err := l.spec.Client.ReadLatch(ctx, l.spec.Object, 0)
-	return round.Count, err
+func (l *Latch) cachedCount(ctx context.Context) (int64, error) {
+	n, err := l.spec.CachedNumber(ctx, l.count)
+	if err != nil {
+		return 0, err
+	}
+	known := l.memory.recall()
+	keyExpected := known.Running() || known.Outcome == store.RoundLost || known.Count > 0
+	if n == 0 && keyExpected {
+		return l.count(ctx) // Only the primary can tell a count of zero from one that it has lost.
+	}
+	if n == 0 || keyExpected {
+		return n, nil
+	}
+
+	// This count is new to the Latch, which must remember its round.
+	number, err := l.spec.CachedRound(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if number <= known.Number {
+		return l.count(ctx)
+	}
+	l.memory.note(store.Round{Number: number, Count: n})
+	return n, nil
 }

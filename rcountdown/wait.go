@@ -18,13 +18,15 @@ import (
 // retryPause separates the attempts of a waiter that is riding out an outage.
 const retryPause = 250 * time.Millisecond
 
-// Our own scripts record how each round ends. When Java ends one, Redis has only a missing key,
-// which we call vanished, and the way to tell zero from deletion is Redisson's announcement.
-var errVanished = fmt.Errorf("%w: its key was removed", ErrAborted)
+// abortedPrefix comes before the reason in the outcome of a round that was aborted.
+const abortedPrefix = "aborted:"
+
+var errLost = fmt.Errorf("%w: Redis has lost its count", ErrAborted)
 
 // Wait returns nil once the count has reached zero, even if the latch is set again at once, and
 // at once if the latch is unset. It returns [ErrExpired] or [ErrAborted] if the count ends in
-// another way. Only ctx limits the wait, and its error then matches [ErrNotAcquired] too.
+// another way, as when Redis has lost a count that this Latch has set or seen running. Only ctx
+// limits the wait, and its error then matches [ErrNotAcquired] too.
 func (l *Latch) Wait(ctx context.Context) error {
 	err := l.spec.Ready(ctx)
 	if err == nil {
@@ -34,44 +36,77 @@ func (l *Latch) Wait(ctx context.Context) error {
 }
 
 func (l *Latch) wait(ctx context.Context) error {
-	round, err := l.spec.Client.ReadLatch(ctx, l.spec.Object, 0)
+	round, err := l.latest(ctx)
+	switch {
+	case err != nil:
+		return err
+	case round.Number == 0:
+		return nil
+	case !round.Running():
+		return lateVerdict(round.Outcome)
+	}
+	outcome, err := l.awaitEnd(ctx, round.Number)
 	if err != nil {
 		return err
 	}
-	if round.Number == 0 || round.Outcome != "" {
-		return lateVerdict(round.Outcome)
+	l.memory.note(ended(round, outcome))
+	return verdict(outcome)
+}
+
+// ended returns a round that was running, as it is after the given outcome.
+func ended(round store.Round, outcome string) store.Round {
+	round.Outcome = outcome
+	if !strings.HasPrefix(outcome, abortedPrefix) {
+		round.Count = 0
 	}
+	return round
+}
+
+// awaitEnd waits for a round to end, and returns how it did.
+//
+// Our own scripts record how each round ends. When Java ends one, Redis has only a missing key,
+// which we call vanished, and the way to tell zero from deletion is Redisson's announcement.
+func (l *Latch) awaitEnd(ctx context.Context, number int64) (string, error) {
 	var news announcements
 	began := time.Now()
 	defer l.listen(ctx, &news, conn.Patience/2).Close()
 	spec := l.spec
-	spec.Terms.Detail = round.Number
+	spec.Terms.Detail = number
 	for told := false; ; told = true {
 		// Channels span databases, so an announcement only prompts a look.
 		heard, before := news.await(ctx)
-		outcome, err := l.outcome(ctx, round.Number)
+		outcome, err := l.outcome(ctx, number)
 		if told = told || time.Since(began) > conn.Patience/2; err == nil && outcome == "" {
 			news.disregard(before)
 			err = persist(heard, func() error { return spec.Await(heard) })
-			reason, ended := errors.AsType[store.ReasonError](err)
-			if outcome, told = string(reason), true; ended {
+			reason, over := errors.AsType[store.ReasonError](err)
+			if outcome, told = string(reason), true; over {
 				err = nil
 			} else if err != nil && heard.Err() != nil && ctx.Err() == nil {
 				continue
 			}
 		}
-		if news.stop(); err != nil || outcome == "" {
-			return err
-		}
-		if err = verdict(outcome); !errors.Is(err, errVanished) {
-			return err
+		news.stop()
+		switch {
+		case err != nil:
+			return "", err
+		case outcome == "":
+			return store.RoundZero, nil // Redis has let the waiter go.
+		case outcome != store.RoundVanished && outcome != store.RoundLost:
+			return outcome, nil
 		}
 		// An announcement may be on its way, and comes before the answer to a new subscription.
 		l.listen(ctx, &announcements{}, conn.Patience).Close()
-		if first, heard := news.first(); first == "0" || !heard && !told {
-			return nil // Without one, the round ended before the subscription began.
+		first, announced := news.first()
+		switch {
+		case first == "0":
+			return store.RoundZero, nil
+		case announced:
+			return store.RoundDeleted, nil
+		case outcome == store.RoundVanished && !told:
+			return store.RoundZero, nil // The round ended before the subscription began.
 		}
-		return err
+		return store.RoundLost, nil
 	}
 }
 
@@ -173,24 +208,26 @@ func persist(ctx context.Context, fn func() error) error {
 
 // verdict turns the end of a round into what its waiters get.
 func verdict(outcome string) error {
-	if reason, ok := strings.CutPrefix(outcome, "aborted:"); ok {
+	if reason, ok := strings.CutPrefix(outcome, abortedPrefix); ok {
 		return fmt.Errorf("%w: %s", ErrAborted, reason)
 	}
 	switch outcome {
-	case "zero":
+	case store.RoundZero:
 		return nil
-	case "expired":
+	case store.RoundExpired:
 		return ErrExpired
-	case "deleted":
+	case store.RoundDeleted:
 		return fmt.Errorf("%w: it was deleted", ErrAborted)
 	}
-	return errVanished
+	return errLost
 }
 
-// lateVerdict is verdict for a caller who came after the end, and to whom no key is no count.
+// lateVerdict is verdict for a caller who came after the end. To that caller a deleted latch is
+// unset. So is one whose key has gone while its record has stayed, which is all that Java leaves at zero.
 func lateVerdict(outcome string) error {
-	if err := verdict(outcome); !errors.Is(err, errVanished) {
-		return err
+	switch outcome {
+	case store.RoundVanished, store.RoundDeleted:
+		return nil
 	}
-	return nil
+	return verdict(outcome)
 }

@@ -37,6 +37,7 @@ func (h *Hold) Unlock(ctx context.Context) error {
 
 // Extend makes d the time that remains of a [WithFixedTTL] lease, be that longer or shorter.
 // After an error other than [ErrLost], the hold lasts for the shorter of the two.
+// It works while [rcoord.Client.Shutdown] waits, also with the held ctx.
 func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 	if h.absent() {
 		return ErrNotHeld
@@ -50,7 +51,7 @@ func (h *Hold) Extend(ctx context.Context, d time.Duration) error {
 // After [ErrInvalid], as for a hold that has been re-entered, or if ctx had ended or the Client
 // was closed, the hold is as it was. After any other error it is over, and the lock is freed, once
 // any minimum hold has passed. With [ErrUnknownOutcome] it may stay taken for ttl, if Redis cannot be
-// told. It works while [rcoord.Client.Shutdown] waits.
+// told. It works while [rcoord.Client.Shutdown] waits, also with the held ctx.
 func (h *Hold) Transfer(ctx context.Context, ttl time.Duration) (token string, err error) {
 	if h.absent() {
 		return "", ErrNotHeld

@@ -16,7 +16,7 @@ type Mutex struct{ config config }
 
 type config struct {
 	handle.Spec
-	fenceTTL time.Duration
+	fenceExpiry store.FenceExpiry
 }
 
 // New returns the default lock, which excludes Redisson's RLock of the same name.
@@ -44,7 +44,7 @@ func NewSetNX(c *rcoord.Client, name string, opts ...Option) *Mutex {
 }
 
 func newMutex(c *rcoord.Client, kind *store.Kind, name string, sharing wait.Sharing, opts []Option) *Mutex {
-	m := &Mutex{config{Spec: handle.NewSpec(c, kind, name)}}
+	m := &Mutex{config{Spec: handle.NewSpec(c, kind, name), fenceExpiry: defaultFenceExpiry}}
 	m.config.Terms.Sharing = sharing
 	m.config.Refuse(errs.Apply(&m.config, opts))
 	if m.config.Terms.Label != "" {

@@ -60,13 +60,22 @@ func WithLabel(s string) Option {
 	}
 }
 
-// WithFenceTTL has the fence counter expire d after its last use, instead of staying for ever.
-// It is for one-off names, such as order ids. Tokens go on rising unless the server's clock is
-// set back by more than d.
+// WithFenceTTL has the fence counter expire d after its last use, instead of 30 days after. Unlike
+// the default, it also applies to a counter that has no TTL. Tokens go on rising unless the server's
+// clock is set back by more than d.
 func WithFenceTTL(d time.Duration) Option {
 	return func(c *config) error {
-		c.fenceTTL = d
+		c.fenceExpiry = store.FenceExpiry{TTL: d}
 		return engine.CheckLease("WithFenceTTL", d)
+	}
+}
+
+// WithPermanentFence keeps the fence counter for ever. Use it for a name that is shared with
+// Redisson's RFencedLock, which starts again from 1 when it finds no counter.
+func WithPermanentFence() Option {
+	return func(c *config) error {
+		c.fenceExpiry = store.FenceExpiry{}
+		return nil
 	}
 }
 

@@ -68,9 +68,11 @@ func (m *Mutex) CachedLocked(ctx context.Context) (bool, error) {
 
 // ForceUnlock frees the lock whoever holds it, and reports whether anyone did. It is for
 // operators: the next waiter is let in at once, before the old holder hears of its loss.
+//
+// Like Unlock, it works with a ctx that has ended, and on a Client that is closed.
 func (m *Mutex) ForceUnlock(ctx context.Context) (bool, error) {
-	return handle.Call(ctx, &m.config.Spec, "force unlock", func() (bool, error) {
-		n, err := m.config.Number(ctx, m.config.Object.ForceUnlock())
+	return handle.Cleanup(ctx, &m.config.Spec, "force unlock", func(ctx context.Context) (bool, error) {
+		n, err := m.config.Number(ctx, m.config.Object.ForceUnlock().AsCleanup())
 		return n == 1, err
 	})
 }

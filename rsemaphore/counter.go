@@ -46,15 +46,26 @@ func take(ctx context.Context, spec handle.Spec, n int64) error {
 	return nil
 }
 
-// Release adds n, which must be positive, whether or not the caller took anything. Unlike the
-// release of a Permit, it does nothing with a ctx that has ended.
+// Release adds n, which must be positive, whether or not the caller took anything. Like the release
+// of a Permit, it works with a ctx that has ended, and on a Client that is closed.
+//
+// After [ErrUnknownOutcome] the units may have been added. After any other error they have not.
 func (c *Counter) Release(ctx context.Context, n int64) error {
-	_, err := c.change(ctx, "add", n, 1)
+	_, err := handle.Cleanup(ctx, &c.spec, "add", func(ctx context.Context) (int64, error) {
+		if err := store.CheckCount("n", n, 1); err != nil {
+			return 0, err
+		}
+		return c.spec.Number(ctx, c.spec.Object.ChangeCounter("add", n).AsCleanup())
+	})
 	return err
 }
 
-// Add adds n, which may be negative and may take the counter below 0.
+// Add adds n, which may be negative and may take the counter below 0. With a positive n it is
+// [Counter.Release]. Otherwise it does nothing if ctx has ended or the Client is closed.
 func (c *Counter) Add(ctx context.Context, n int64) error {
+	if n > 0 {
+		return c.Release(ctx, n)
+	}
 	_, err := c.change(ctx, "add", n, -store.MaxCount)
 	return err
 }

@@ -31,6 +31,7 @@ func (p *Permit) Release(ctx context.Context) error {
 }
 
 // Extend makes d the time that remains of a [WithFixedTTL] lease, be that longer or shorter.
+// It works while [rcoord.Client.Shutdown] waits, also with the held ctx.
 func (p *Permit) Extend(ctx context.Context, d time.Duration) error {
 	if p.absent() {
 		return ErrNotHeld

@@ -39,6 +39,12 @@ func (a *app) openLatch(ctx context.Context, name string, options ...rcountdown.
 	return rcountdown.New(client, name, options...), nil
 }
 
+// openLatchToReport is openLatch that a signal does not cut short, so that a job which is being
+// stopped still reports how it ended. Connecting has a time limit of its own.
+func (a *app) openLatchToReport(ctx context.Context, name string) (*rcountdown.Latch, error) {
+	return a.openLatch(context.WithoutCancel(ctx), name)
+}
+
 func (a *app) latchSet() *cobra.Command {
 	var ttl time.Duration
 	cmd := &cobra.Command{
@@ -75,10 +81,10 @@ func (a *app) latchSet() *cobra.Command {
 func (a *app) latchDone() *cobra.Command {
 	return &cobra.Command{
 		Use:   "done NAME [PARTICIPANT]",
-		Short: "Count a latch down by one; each PARTICIPANT counts only once",
+		Short: "Count a latch down by one; each PARTICIPANT counts only once; exit with 1 if it is not set",
 		Args:  between(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			latch, err := a.openLatch(cmd.Context(), args[0])
+			latch, err := a.openLatchToReport(cmd.Context(), args[0])
 			switch {
 			case err != nil:
 				return err
@@ -93,10 +99,10 @@ func (a *app) latchDone() *cobra.Command {
 func (a *app) latchAbort() *cobra.Command {
 	return &cobra.Command{
 		Use:   "abort NAME [REASON]",
-		Short: "Fail a latch's waiters",
+		Short: "Fail a latch's waiters; exit with 1 if it is not set",
 		Args:  between(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			latch, err := a.openLatch(cmd.Context(), args[0])
+			latch, err := a.openLatchToReport(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -155,7 +161,7 @@ func awaitLatch(ctx context.Context, client *rcoord.Client, name string, w waiti
 	switch {
 	case err != nil:
 		return err
-	case round.Number != 0 && round.Outcome == "":
+	case round.Running():
 		return rcoord.ErrNotAcquired
 	}
 	return latch.Wait(last)

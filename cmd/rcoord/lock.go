@@ -14,6 +14,7 @@ import (
 type lockFlags struct {
 	job
 	fair, shared, exclusive bool
+	permanentFence          bool
 	minHold, fenceTTL       time.Duration
 }
 
@@ -37,6 +38,9 @@ If the lock is lost, COMMAND's process group gets SIGTERM and then SIGKILL, and 
 			if f.shared && (f.fair || f.minHold > 0 || f.fenceTTL > 0) {
 				return misuse("--fair, --min-hold and --fence-ttl do not apply to a --shared lock")
 			}
+			if f.permanentFence && (f.shared || f.fenceTTL > 0) {
+				return misuse("--permanent-fence does not go with --shared or --fence-ttl")
+			}
 			if f.shared && f.exclusive {
 				return misuse("--shared and --exclusive exclude each other")
 			}
@@ -50,7 +54,8 @@ If the lock is lost, COMMAND's process group gets SIGTERM and then SIGKILL, and 
 	cmd.Flags().BoolVarP(&f.shared, "shared", "s", false, "take a read lock, which others with --shared may hold too")
 	cmd.Flags().BoolVarP(&f.exclusive, "exclusive", "x", false, "take the lock alone, as is the default")
 	cmd.Flags().Var(durationFlag(&f.minHold, 0), "min-hold", "leave the lock taken until this long after it was granted")
-	cmd.Flags().Var(durationFlag(&f.fenceTTL, 0), "fence-ttl", "let the name's fence counter expire after this long unused (default: never)")
+	cmd.Flags().Var(durationFlag(&f.fenceTTL, 0), "fence-ttl", "let the name's fence counter expire after this long unused (default: 30d)")
+	cmd.Flags().BoolVar(&f.permanentFence, "permanent-fence", false, "keep the name's fence counter for ever, for a name shared with Java")
 	return cmd
 }
 
@@ -61,6 +66,9 @@ func (f *lockFlags) acquire(ctx context.Context, c *rcoord.Client, name string) 
 	}
 	if f.fenceTTL > 0 {
 		options = append(options, rlock.WithFenceTTL(f.fenceTTL))
+	}
+	if f.permanentFence {
+		options = append(options, rlock.WithPermanentFence())
 	}
 	if f.shared {
 		_, hold, err := rlock.NewRW(c, name, options...).RLock(ctx)

@@ -95,6 +95,8 @@ func (a *app) judge(err error) exit {
 		return exit{statusUsage, err}
 	case errors.Is(err, rcoord.ErrLost):
 		return exit{statusLost, err}
+	case errors.Is(err, rcountdown.ErrNotSet):
+		return exit{statusNo, err}
 	case errors.Is(err, rcountdown.ErrAborted):
 		return exit{statusAborted, err}
 	case errors.Is(err, rcountdown.ErrExpired):

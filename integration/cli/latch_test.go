@@ -12,6 +12,8 @@ func TestLatchCountsDown(t *testing.T) {
 	t.Parallel()
 	u, _ := newUser(t)
 	u.ok("latch", "wait", "l", "--no-wait")
+	u.fails(1, "not set", "latch", "done", "l", "web-1")
+	u.fails(1, "not set", "latch", "abort", "l")
 	u.ok("latch", "set", "l", "2")
 	u.fails(1, "counting already", "latch", "set", "l", "5")
 	waiter := u.start("latch", "wait", "l")

@@ -125,6 +125,10 @@ func TestOnlyAnExclusiveLockHasAFence(t *testing.T) {
 	counter := "redisson_lock_token:{" + env.Name("a") + "}"
 	require.Equal(t, strconv.FormatInt(env.Int("GET", counter), 10)+"\n", fence)
 	require.Positive(t, env.Int("TTL", counter))
+	u.ok(sh(show, "lock", "a")...)
+	require.Greater(t, env.Int("TTL", counter), int64(29*24*3600))
+	u.ok(sh(show, "lock", "a", "--permanent-fence")...)
+	require.EqualValues(t, -1, env.Int("TTL", counter))
 }
 
 func TestLeaseIsRenewed(t *testing.T) {

@@ -45,6 +45,12 @@ func latchSetByGo(t *testing.T, p pair) {
 		require.True(t, result(rcountdown.New(p.client, name).TrySetCount(t.Context(), 2))(t))
 		p.java.expect("false", "RCountDownLatch.trySetCount", name, "9")
 	})
+
+	// The handle that set the count was not listening when Java took it to zero.
+	latch := rcountdown.New(p.client, name)
+	require.True(t, result(latch.TrySetCount(t.Context(), 1))(t))
+	p.java.call("RCountDownLatch.countDown", name)
+	require.NoError(t, latch.Wait(t.Context()))
 }
 
 func latchSetByJava(t *testing.T, p pair) {

@@ -14,6 +14,7 @@ import (
 	"github.com/rcoord/rcoord/integration/contest"
 	"github.com/rcoord/rcoord/integration/harness"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/rlock"
 )
 
@@ -176,6 +177,7 @@ func fencingTokens(t *testing.T, p pair) {
 			require.Equal(t, token, p.java.number("RFencedLock.getToken", name))
 			p.unlock(hold)
 		}
+		require.EqualValues(t, -1, p.Int("PTTL", keys.Redisson("redisson_lock_token", name)), "Java's counter gets no TTL")
 	}
 }
 

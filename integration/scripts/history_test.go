@@ -124,9 +124,9 @@ func (h *history) next() request {
 	case 0:
 		return lock.call("force", number)
 	case 1:
-		return t.on("fence", pick(h, "0", "60000"))
+		return t.on("fence", pick(h, "0", "60000"), pick(h, "0", "1"))
 	case 2:
-		return t.once("exec", h.number, "2", "INCR", "Kdata", "2", "INCR", "Kdata")
+		return t.once("exec", h.number, "1", "2", "INCR", "Kdata", "2", "INCR", "Kdata")
 	}
 	to := h.fresh(k, t.client)
 	h.tickets[len(h.tickets)-1].weight = 0

@@ -140,7 +140,7 @@ func TestExecFailsAsAWholeOnAServerThatTakesNoWrites(t *testing.T) {
 	w := newWorld(t)
 	holder := lock.ticket(1, 1, 0)
 	w.really(holder.step("j"))
-	exec := holder.once("exec", 1, "2", "INCR", "Kdata")
+	exec := holder.once("exec", 1, "1", "2", "INCR", "Kdata")
 	refusals := map[string]string{"OOM": "maxmemory", "NOREPLICAS": "min-replicas-to-write"}
 	if info, err := w.env.Nodes()[0].Info("server"); err == nil && info["redis_version"] < "7" {
 		delete(refusals, "NOREPLICAS") // Redis 6.2 lets scripts past it.

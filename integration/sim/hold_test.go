@@ -9,6 +9,7 @@ import (
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/store"
 )
 
 // hold is one caller's use of a grant, as package handle would make it.
@@ -187,7 +188,7 @@ func (h *hold) fence() {
 	}
 	h.grant.Pin()
 	began := h.now
-	h.c.mayCancel(h.grant.Request(h.grant.Claim().Fence(pick(h.world, 0, s), false), func(r conn.Reply, err error) {
+	h.c.mayCancel(h.grant.Request(h.grant.Claim().Fence(store.FenceExpiry{TTL: pick(h.world, 0, s)}, false), func(r conn.Reply, err error) {
 		if h.c.answered("fence", began, err); err == nil {
 			h.token = r.Int
 			for _, other := range h.fences {
@@ -217,7 +218,7 @@ func (h *hold) exec() {
 	key, w, began, life := fmt.Sprint("data", h.serial, h.key), &write{by: h}, h.now, h.server.life
 	h.writes[key] = w
 	h.log(h.c.name, "calls exec on %s", key)
-	h.c.mayCancel(h.grant.Request(h.grant.Claim().Exec([][]string{{"INCRBY", key, "1"}, {"MGET", key}}, []string{key}), func(_ conn.Reply, err error) {
+	h.c.mayCancel(h.grant.Request(h.grant.Claim().Exec([][]string{{"INCRBY", key, "1"}, {"MGET", key}}, []string{key}, false), func(_ conn.Reply, err error) {
 		h.c.answered("exec", began, err)
 		if err != nil && !errors.Is(err, errs.ErrUnknownOutcome) {
 			w.refused = err

@@ -67,9 +67,10 @@ func (l *latch) call(c *client, done func()) {
 	r.Args, l.counts[id] = append(r.Args, id), n
 	c.request(fmt.Sprint(verb, " ", operand), r, func(r conn.Reply, err error) {
 		l.judge(began, err)
-		n.refused = err == nil && r.Int == 0 || err != nil && !errors.Is(err, errs.ErrUnknownOutcome)
-		if counts := verb != "abort" && verb != "delete"; counts && n.life == l.server.life && (n.refused && n.writes > 0 || err == nil && r.Int == 1 && n.writes == 0) {
-			l.fail("answer", "%s was told %d, %v of a %s that wrote %d times", c.name, r.Int, err, verb, n.writes)
+		effect, _, _ := r.LatchChange()
+		n.refused = err == nil && effect != store.LatchChanged || err != nil && !errors.Is(err, errs.ErrUnknownOutcome)
+		if counts := verb != "abort" && verb != "delete"; counts && n.life == l.server.life && (n.refused && n.writes > 0 || err == nil && effect == store.LatchChanged && n.writes == 0) {
+			l.fail("answer", "%s was told %d, %v of a %s that wrote %d times", c.name, effect, err, verb, n.writes)
 		}
 		done()
 	})

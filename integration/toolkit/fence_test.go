@@ -161,7 +161,15 @@ func TestFenceTTL(t *testing.T) {
 	l := newLab(t)
 	c, name := l.Client(), l.Name("order:1")
 	first := l.draw(rlock.New(c, name))
+	l.requireTTL(fenceCounter(name), 30*24*time.Hour)
+	l.Do("EXPIRE", fenceCounter(name), "60")
+	l.draw(rlock.New(c, name))
+	l.requireTTL(fenceCounter(name), 30*24*time.Hour)
+
+	l.draw(rlock.New(c, name, rlock.WithPermanentFence()))
 	require.EqualValues(t, -1, l.Int("PTTL", fenceCounter(name)))
+	l.draw(rlock.New(c, name))
+	require.EqualValues(t, -1, l.Int("PTTL", fenceCounter(name)), "a counter that was found without a TTL gets none")
 	l.draw(rlock.New(c, name, rlock.WithFenceTTL(time.Hour)))
 	l.requireTTL(fenceCounter(name), time.Hour)
 

@@ -36,13 +36,28 @@ func TestLatchThatWasNeverSetIsOpen(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
 	latch := rcountdown.New(l.Client(), l.Name("l"))
-	require.NoError(t, latch.CountDown(l.ctx))
-	require.NoError(t, latch.Done(l.ctx, "early"))
-	require.NoError(t, latch.Abort(l.ctx, "nothing runs"))
+	require.ErrorIs(t, latch.CountDown(l.ctx), rcountdown.ErrNotSet)
+	require.ErrorIs(t, latch.Done(l.ctx, "early"), rcountdown.ErrNotSet)
+	require.ErrorIs(t, latch.Abort(l.ctx, "nothing runs"), rcountdown.ErrNotSet)
 	require.NoError(t, latch.Wait(l.ctx))
 	require.Zero(t, must(latch.Count(l.ctx))(t))
 	require.False(t, must(latch.Delete(l.ctx))(t))
 	require.False(t, l.exists(l.Name("l")))
+}
+
+// The second copy must not pass for that of a participant who has been counted.
+func TestEarlyDoneIsRefusedThoughTheLatchIsSetBeforeItIsSentAgain(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	name := l.Lasting("l")
+	c, link := l.Proxied()
+	first := link.Once(proxy.HoldReply, proxy.Script("latch"))
+	early := harness.Go(func() error { return rcountdown.New(c, name).Done(l.ctx, "early") })
+	harness.Await(t, "the first copy has run", first.Hit())
+	latch := l.armed(name, 2)
+	require.ErrorIs(t, harness.Await(t, "the second copy is answered", early), rcountdown.ErrNotSet)
+	first.Release()
+	require.EqualValues(t, 2, must(latch.Count(l.ctx))(t))
 }
 
 func TestLatchReleasesEveryWaiterAtZero(t *testing.T) {

@@ -37,7 +37,8 @@ type Client struct {
 	turns     turns.Table
 	closing   atomic.Bool
 	closed    chan struct{}
-	commands  sync.Map // of Command, by name
+	commands  sync.Map      // of Command, by name
+	queueings chan struct{} // a place for each batch that is being checked with MULTI
 	forgotten sync.Map
 
 	// Topics have hubs of their own, so that their traffic never stands before a grant.
@@ -69,6 +70,7 @@ func NewClient(rdb rueidis.Client, reopen func() (rueidis.Client, error), config
 	p := &ports{Sender: sender, hub: newHub("link")}
 	c := &Client{engine: New(p, id, config), rdb: rdb, owned: reopen != nil, ports: p, topics: newHub("topic-link"), shardedTopics: newHub("shard-link")}
 	c.closed = make(chan struct{})
+	c.queueings = make(chan struct{}, maxQueueings)
 	c.life, c.end = context.WithCancel(context.Background())
 	c.serving, c.stop = context.WithCancel(c.life)
 	p.timer = time.AfterFunc(time.Hour, c.engine.Tick)

@@ -108,6 +108,13 @@ func (g *Grant) Err() error {
 	return g.err
 }
 
+// AwaitedByShutdown reports whether Shutdown has begun, and has yet to close the client.
+func (g *Grant) AwaitedByShutdown() bool {
+	now := g.engine.lock()
+	defer g.engine.unlock(now)
+	return g.engine.phase == stopping
+}
+
 func (g *Grant) check(now time.Time) error {
 	switch {
 	case g.lease.Expired(now):

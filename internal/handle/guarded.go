@@ -17,6 +17,9 @@ import (
 	"github.com/rcoord/rcoord/internal/store"
 )
 
+// maxSlotMove is how long Exec waits for its slot to be moved.
+const maxSlotMove = time.Minute
+
 var errNotCarried = errs.Both(errs.ErrNotHeld, errors.New("ctx does not carry a hold on this lock"))
 
 // holder returns the exclusive hold that held carries, and pins its grant.
@@ -30,7 +33,7 @@ func (s *Spec) holder(held context.Context) (Hold, *tree, error) {
 	}
 	t := treeOf(h)
 	t.Pin() // Before the check: a hold that is live then has not been passed on.
-	if err := h.Err(); err != nil {
+	if err := (Hold{h}).standing(); err != nil {
 		return Hold{}, nil, err
 	}
 	if t.Claim().Weight > 0 {
@@ -45,15 +48,17 @@ func (h Hold) request(ctx context.Context, r store.Request) (conn.Reply, error) 
 }
 
 // Fence returns the fencing token of the hold that held carries.
-func (s *Spec) Fence(held context.Context, ttl time.Duration) (int64, error) {
+func (s *Spec) Fence(held context.Context, expiry store.FenceExpiry) (int64, error) {
 	h, t, err := s.holder(held)
 	if err != nil {
 		return 0, err
 	}
 	if t.fence.Load() == 0 {
-		reply, err := h.request(held, t.Claim().Fence(ttl, false))
+		ctx, stop := h.ignoreShutdown(held)
+		defer stop()
+		reply, err := h.request(ctx, t.Claim().Fence(expiry, false))
 		if errors.Is(err, errs.ErrDenied) {
-			reply, err = h.request(held, t.Claim().Fence(ttl, true))
+			reply, err = h.request(ctx, t.Claim().Fence(expiry, true))
 		}
 		if err != nil {
 			return 0, err
@@ -70,20 +75,26 @@ func (s *Spec) Exec(held context.Context, cmds []rueidis.Completed) ([]rueidis.R
 	if err != nil {
 		return nil, err
 	}
-	commands := make([][]string, len(cmds))
+	batch := make(store.Batch, len(cmds))
 	for i := range cmds {
 		if !cmds[i].IsEmpty() {
-			commands[i] = cmds[i].Commands()
-		}
-		if err := store.CheckExec(i, commands[i]); err != nil {
-			return nil, err
+			batch[i] = cmds[i].Commands()
 		}
 	}
-	touched, err := s.keysOf(held, commands)
+	if err := batch.Check(); err != nil {
+		return nil, err
+	}
+	ctx, stop := h.ignoreShutdown(held)
+	defer stop()
+	described, touched, err := s.describe(ctx, batch)
 	if err != nil {
 		return nil, h.heed(err)
 	}
-	reply, err := h.request(held, t.Claim().Exec(commands, touched))
+	checkACL, err := s.Client.CheckBatch(ctx, s.Object.Key, batch, described)
+	if err != nil {
+		return nil, h.heed(err)
+	}
+	reply, err := h.requestAfterSlotMove(ctx, t.Claim().Exec(batch, touched, checkACL))
 	if err != nil {
 		return nil, err
 	}
@@ -94,27 +105,42 @@ func (s *Spec) Exec(held context.Context, cmds []rueidis.Completed) ([]rueidis.R
 	return replies, FirstError(replies)
 }
 
-// keysOf returns the keys that the commands use. A script that did not declare them could write
-// to the wrong half of a migrating slot, or to the wrong shard behind a proxy.
-func (s *Spec) keysOf(ctx context.Context, commands [][]string) (touched []string, err error) {
-	lock, clustered := s.Object.Key, s.Client.Redis().Mode() == rueidis.ClientModeCluster
-	for i, words := range commands {
+// requestAfterSlotMove is request that goes on trying, for up to maxSlotMove, while Redis does not
+// start the script because its slot is half moved.
+func (h Hold) requestAfterSlotMove(ctx context.Context, r store.Request) (conn.Reply, error) {
+	began := time.Now()
+	for {
+		reply, err := h.request(ctx, r)
+		notStarted := errors.Is(err, errs.ErrUnavailable) && reply.Migrating && !reply.MaybeRan
+		if !notStarted || ctx.Err() != nil || time.Since(began) >= maxSlotMove {
+			return reply, err
+		}
+	}
+}
+
+// describe returns what the server says of each command, and the keys that they use. A script that did
+// not declare those could write to the wrong half of a migrating slot, or to the wrong shard behind a proxy.
+func (s *Spec) describe(ctx context.Context, batch store.Batch) (described []engine.Command, touched []string, err error) {
+	lock := s.Object.Key
+	clustered := s.Client.Redis().Mode() == rueidis.ClientModeCluster
+	for i, words := range batch {
 		command, names, err := s.Client.KeysOf(ctx, lock, words)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, name := range names {
 			if command.Writes && (name == lock || keys.IsSibling(name)) {
-				return nil, errs.Invalid("command %d writes to %q, which is the lock's own key; give the lock a name of its own", i, name)
+				return nil, nil, errs.Invalid("command %d writes to %q, which is the lock's own key; give the lock a name of its own", i, name)
 			}
 			if clustered && keys.Slot(name) != keys.Slot(lock) {
-				return nil, errs.Invalid("command %d uses key %q, which is not in the slot of %q; give both the same {hash tag}", i, name, lock)
+				return nil, nil, errs.Invalid("command %d uses key %q, which is not in the slot of %q; give both the same {hash tag}", i, name, lock)
 			}
 		}
+		described = append(described, command)
 		touched = append(touched, names...)
 	}
 	slices.Sort(touched)
-	return slices.Compact(touched), nil
+	return described, slices.Compact(touched), nil
 }
 
 // FirstError returns the first error among the replies to some commands. Nil is not one.

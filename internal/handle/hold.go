@@ -84,12 +84,14 @@ func (h Hold) release(ctx context.Context, unused bool) error {
 // Extend gives a fixed lease d from now.
 func (h Hold) Extend(ctx context.Context, d time.Duration) error {
 	t := treeOf(h.Hold)
-	if err := cmp.Or(errs.Both(t.client.Ready(ctx), engine.CheckLease("d", d)), h.Err()); err != nil {
+	if err := cmp.Or(errs.Both(t.client.Ready(ctx), engine.CheckLease("d", d)), h.standing()); err != nil {
 		return err
 	}
 	if t.Renewed() {
 		return errs.Invalid("Extend is for holds taken WithFixedTTL; the watchdog renews this one")
 	}
+	ctx, stop := h.ignoreShutdown(ctx)
+	defer stop()
 	turn, err := t.extending.Take(ctx, t.client.Life(), []string{""})
 	if err != nil {
 		return h.heed(err)
@@ -107,7 +109,7 @@ func (h Hold) Extend(ctx context.Context, d time.Duration) error {
 // heed has the held ctx end before the caller hears of a loss. It also tells a call that was never
 // sent, because its ctx ended with the hold, why.
 func (h Hold) heed(err error) error {
-	if ended := h.Err(); err != nil && errors.Is(ended, errs.ErrLost) && !errors.Is(err, errs.ErrUnknownOutcome) {
+	if ended := h.standing(); err != nil && errors.Is(ended, errs.ErrLost) && !errors.Is(err, errs.ErrUnknownOutcome) {
 		return ended
 	}
 	return err
@@ -120,6 +122,9 @@ func (h Hold) Transfer(ctx context.Context, ttl time.Duration) (string, error) {
 		return "", err
 	}
 	refusal := errs.Ended(ctx)
+	if h.endedByShutdown(ctx) {
+		refusal = nil
+	}
 	if t.Claim().Weight > 0 {
 		refusal = errs.Invalid("a read hold cannot be transferred")
 	}

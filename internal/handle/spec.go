@@ -3,6 +3,7 @@
 package handle
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -96,7 +97,7 @@ func (s *Spec) Number(ctx context.Context, r store.Request) (int64, error) {
 // when things have gone wrong, so it works as Unlock does: with a ctx that has ended, and on a client
 // that is closed. fn gets a ctx that never ends, and must mark its requests as cleanup.
 func Cleanup[T any](ctx context.Context, s *Spec, call string, fn func(context.Context) (T, error)) (result T, err error) {
-	err = s.Err
+	err = cmp.Or(s.Err, s.Client.Valid())
 	if err == nil && ctx == nil {
 		err = errs.Invalid("ctx is nil")
 	}

@@ -106,6 +106,13 @@ func (h *Hold) KnownErr() error {
 	return h.err
 }
 
+// Released reports whether the holder has ended the hold.
+func (h *Hold) Released() bool {
+	h.tree.mu.Lock()
+	defer h.tree.mu.Unlock()
+	return h.released
+}
+
 // check ends the holds if the lease has ended.
 func (t *Tree) check() {
 	if err := t.grant.Err(); err != nil {

@@ -1,11 +1,8 @@
 package store
 
 import (
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/keys"
 )
 
@@ -50,43 +47,23 @@ func (c Claim) Rename(owner string, ttl time.Duration, acked bool) Request {
 	return Request{Script: c.rename, Keys: c.keys(), Args: c.args(owner, millis(ttl)), KeyAlone: c.oneKey, Acked: acked}
 }
 
-// Fence draws a token. A ttl of 0 keeps the counter for ever.
+// FenceExpiry says what becomes of a fence counter when a token is drawn.
+type FenceExpiry struct {
+	TTL time.Duration // 0 keeps the counter for ever
+	// SparePermanent gives no TTL to a counter that is there without one.
+	SparePermanent bool
+}
+
+// Fence draws a token.
 //
 // The counter is Redisson's, unless that lies in another slot or own is set. Clients that choose
 // differently still draw rising tokens, by the server's clock.
-func (c Claim) Fence(ttl time.Duration, own bool) Request {
+func (c Claim) Fence(expiry FenceExpiry, own bool) Request {
 	counter := keys.Redisson("redisson_lock_token", c.Key)
 	if own || keys.Slot(counter) != keys.Slot(c.Key) {
 		counter = keys.Stem(c.Key) + "fence"
 	}
-	return Request{Script: c.fence, Keys: c.keys(counter), Args: c.args(millis(ttl)), Acked: true}
-}
-
-// maxWords keeps a command within what Lua's unpack can take.
-const maxWords = 7900
-
-// CheckExec returns an ErrInvalid for a command that Exec cannot run once and atomically.
-func CheckExec(i int, words []string) error {
-	switch {
-	case len(words) == 0:
-		return errs.Invalid("command %d is empty", i)
-	case len(words) > maxWords:
-		return errs.Invalid("command %d has %d words; a script can pass on %d", i, len(words), maxWords)
-	}
-	switch name := strings.ToUpper(words[0]); name {
-	case "SELECT", "SWAPDB", "FLUSHDB", "FLUSHALL":
-		return errs.Invalid("command %d is %s, which would part the commands from the lock", i, name)
-	}
-	return nil
-}
-
-// Exec runs commands, which use the touched keys, if the claim is held. The reply lists theirs.
-func (c Claim) Exec(commands [][]string, touched []string) Request {
-	args := c.args()
-	for _, words := range commands {
-		args = append(append(args, strconv.Itoa(len(words))), words...)
-	}
-	return Request{Script: c.exec, Keys: c.keys(touched...), Args: args, Acked: true, Once: true}
+	return Request{Script: c.fence, Keys: c.keys(counter), Args: c.args(millis(expiry.TTL), flag(expiry.SparePermanent)), Acked: true}
 }
 
 // Bar sets the owner's tombstone, so that Redis refuses the requests that would make it a holder.

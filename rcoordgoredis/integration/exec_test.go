@@ -140,3 +140,37 @@ func TestExecGuardsAPipelineThatFnSendsItself(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "2", rdb.Get(ctx, "n").Val())
 }
+
+func TestExecRunsNothingIfACommandCannotStart(t *testing.T) {
+	t.Parallel()
+	ctx, mu, rdb := locked(t)
+	require.NoError(t, rdb.Set(ctx, "from", "item", 0).Err())
+	require.NoError(t, rdb.Do(ctx, "ACL", "SETUSER", "default", "-sadd").Err())
+	for _, bad := range [][]any{{"NOSUCH", "to"}, {"RPUSH", "to"}, {"SADD", "to", "item"}, {"EVAL", "return", 0}} {
+		cmds, err := rcoordgoredis.Exec(ctx, mu, func(p redis.Pipeliner) error {
+			p.Del(ctx, "from")
+			p.Do(ctx, bad...)
+			return nil
+		})
+		require.ErrorIs(t, err, rcoord.ErrInvalid, bad)
+		require.ErrorIs(t, cmds[0].Err(), rcoord.ErrInvalid, bad)
+		require.Equal(t, "item", rdb.Get(ctx, "from").Val(), bad)
+	}
+}
+
+func TestExecWorksWhileShutdownWaits(t *testing.T) {
+	t.Parallel()
+	_, addr := standalone(t)
+	rdb := closing(t, redis.NewClient(&redis.Options{Addr: addr}))
+	c := from(t, rdb)
+	mu := rlock.New(c, "lock")
+	stopped := make(chan error, 1)
+	require.NoError(t, mu.Do(t.Context(), func(held context.Context) error {
+		go func() { stopped <- c.Shutdown(t.Context()) }()
+		<-held.Done()
+		_, err := rcoordgoredis.Exec(held, mu, func(p redis.Pipeliner) error { return p.Set(held, "state", "paid", 0).Err() })
+		return err
+	}))
+	require.NoError(t, <-stopped)
+	require.Equal(t, "paid", rdb.Get(t.Context(), "state").Val())
+}

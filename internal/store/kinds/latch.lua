@@ -82,6 +82,19 @@ local function observe()
   return latch
 end
 
+-- describe reports on a round, or on the latest for '0': the count; the round, or 0 if the latch is
+-- not set; how it ended, or nothing while it runs, or lost if there is no record of it; and the latest
+-- round that there is a record of, or 0.
+local function describe(round)
+  local latest = latch.round or '0'
+  if round == '0' then
+    if not latch.round or latch.cleared and not latch.count then return {'0', '0', '', latest} end
+    round = latest
+  end
+  local how = outcome(round) or round ~= latest and 'lost' or ''
+  return {latch.count or '0', round, how, latest}
+end
+
 function store.left() end
 
 function store.drop() return false end

@@ -2,7 +2,8 @@
 --
 -- ARGV   4 set, down, done, abort or delete; 5 the count, participant or reason; 6 for set,
 --        the TTL or 0
--- Reply  1 if it changed the latch, else 0
+-- Reply  1 if it changed the latch, -1 if down, done or abort found it not set, else 0; then the
+--        latest round, as describe in kinds/latch.lua gives it
 
 local verb, operand = ARGV[4], ARGV[5]
 
@@ -22,7 +23,10 @@ local function plan()
     return {round = round, value = operand, deadline = ARGV[6] == '0' and 0 or now() + tonumber(ARGV[6])}
   elseif verb == 'delete' then
     if latch.count then return {round = latch.round} end
-    if latch.round then call('HSET', META, 'cleared', '1') end
+    if latch.round then
+      call('HSET', META, 'cleared', '1')
+      latch.cleared = '1'
+    end
   elseif running and verb == 'abort' then
     return {round = latch.round}
   elseif running and (verb == 'down' or call('SISMEMBER', DONE, operand) == 0) then
@@ -70,10 +74,15 @@ local function apply(p)
   serveWaiters()
 end
 
-return once(function()
+local effect = once(function()
   if observe().refusal then return redis.error_reply(latch.refusal) end
   local p = plan()
   if p then return 1, p end
   serveWaiters()
+  local notSet = describe('0')[2] == '0'
+  if notSet and verb ~= 'delete' then return -1 end
   return 0
 end, apply)
+if failed(effect) then return effect end
+observe() -- A repeated request has not looked yet.
+return {effect, unpack(describe('0'))}

@@ -1,0 +1,27 @@
+package pubsub
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/errs"
+)
+
+// keyEventsOfOneSlot matches the names for the events of keys that all have the same hash tag. The
+// name has that tag too, so its subscription goes to the primary of those keys.
+var keyEventsOfOneSlot = regexp.MustCompile(`^__keyspace@\d+__:[^{*?[\\]*\{[^}*?[\\]+\}`)
+
+// checkKeyEvents refuses a subscription that would silently miss key events. A Cluster publishes them
+// only on the node where they happen, and a subscription is to one node.
+func (t *Topic) checkKeyEvents() error {
+	name := t.target().Name
+	if !strings.HasPrefix(name, "__keyspace@") && !strings.HasPrefix(name, "__keyevent@") && !strings.HasPrefix(name, "__key*") {
+		return nil
+	}
+	if t.core.Redis().Mode() != rueidis.ClientModeCluster || keyEventsOfOneSlot.MatchString(name) {
+		return nil
+	}
+	return errs.Invalid("on a Cluster this topic would hear the key events of one node only; name a hash tag, as in __keyspace@0__:{tag}*")
+}
