@@ -98,7 +98,7 @@ func TestCleanupOnItsWayIsNotCutShort(t *testing.T) {
 	each(t, cleanupCalls, func(t *testing.T, cleanup cleanupCall) {
 		bubbles(t, []string{"cancel", "Shutdown", "Close"}, func(w *world, by string) {
 			check := cleanup.prepare(w, w.client().Client)
-			c := w.clientThat("owned")
+			c := w.client()
 			ctx, cancel := context.WithCancel(w.ctx)
 			defer cancel()
 			w.server.Stall(2 * time.Second) // Longer than Close waits for other requests.
@@ -109,6 +109,7 @@ func TestCleanupOnItsWayIsNotCutShort(t *testing.T) {
 				cancel()
 			case "Shutdown":
 				require.NoError(w, c.Shutdown(w.ctx))
+				require.NoError(w, w.returns(0, cleaning), "Shutdown waits for it")
 			case "Close":
 				require.NoError(w, c.Close())
 			}
@@ -141,7 +142,7 @@ func increment(c *client, key string) rueidis.Completed { return c.Redis().B().I
 
 func TestHolderWorksWithItsHeldCtxWhileShutdownWaits(t *testing.T) {
 	bubbles(t, []string{"outermost", "re-entered", "All"}, func(w *world, how string) {
-		c := w.clientThat("owned")
+		c := w.client()
 		mu := rlock.New(c.Client, name, rlock.WithFixedTTL(time.Minute))
 		acquire := mu.Lock
 		if how == "All" {
@@ -209,6 +210,7 @@ func TestExecDuringShutdownStillHeedsEverythingElse(t *testing.T) {
 		c := w.client()
 		mu := rlock.New(c.Client, name, rlock.WithFixedTTL(time.Minute))
 		held, _ := w.holdOf(mu.Lock)
+		w.holdOf(rlock.New(c.Client, "other").Lock) // Shutdown goes on waiting for this one.
 		ctx, cancel := context.WithTimeout(held, 2*time.Minute)
 		defer cancel()
 		if what == "cancel" {

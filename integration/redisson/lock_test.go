@@ -14,7 +14,6 @@ import (
 	"github.com/rcoord/rcoord/integration/contest"
 	"github.com/rcoord/rcoord/integration/harness"
 	"github.com/rcoord/rcoord/internal/keys"
-	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/rlock"
 )
 

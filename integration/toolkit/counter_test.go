@@ -53,8 +53,9 @@ func TestCounterArithmetic(t *testing.T) {
 
 	cancelled, cancel := context.WithCancel(l.ctx)
 	cancel()
-	require.ErrorIs(t, a.Release(cancelled, 1), context.Canceled)
-	is(-4)
+	require.ErrorIs(t, a.Add(cancelled, -1), context.Canceled)
+	require.NoError(t, a.Release(cancelled, 1))
+	is(-3)
 }
 
 func TestCounterIsExactAtItsBounds(t *testing.T) {

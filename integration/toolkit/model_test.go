@@ -201,6 +201,7 @@ func TestLatchFollowsItsModel(t *testing.T) {
 			done    map[string]bool
 			waiters = map[int]<-chan error{} // by client
 		)
+		notSet := rcountdown.ErrNotSet // What a report gets; nil from a set until a delete.
 		running := func() bool { return count > 0 && !aborted }
 		latch := func(rt *rapid.T) *rcountdown.Latch {
 			return rcountdown.New(clients[rapid.IntRange(0, 2).Draw(rt, "client")], name)
@@ -222,30 +223,32 @@ func TestLatchFollowsItsModel(t *testing.T) {
 				require.Equal(rt, !running(), must(latch(rt).TrySetCount(l.ctx, n))(rt))
 				if !running() {
 					count, aborted, done = n, false, map[string]bool{}
+					notSet = nil
 				}
 			},
 			"count down": func(rt *rapid.T) {
-				require.NoError(rt, latch(rt).CountDown(l.ctx))
+				require.ErrorIs(rt, latch(rt).CountDown(l.ctx), notSet)
 				if running() {
 					down(rt)
 				}
 			},
 			"done": func(rt *rapid.T) {
 				who := rapid.SampledFrom([]string{"a", "b"}).Draw(rt, "participant")
-				require.NoError(rt, latch(rt).Done(l.ctx, who))
+				require.ErrorIs(rt, latch(rt).Done(l.ctx, who), notSet)
 				if running() && !done[who] {
 					done[who] = true
 					down(rt)
 				}
 			},
 			"abort": func(rt *rapid.T) {
-				require.NoError(rt, latch(rt).Abort(l.ctx, "why"))
+				require.ErrorIs(rt, latch(rt).Abort(l.ctx, "why"), notSet)
 				aborted = aborted || running()
 				end(rt, rcountdown.ErrAborted)
 			},
 			"delete": func(rt *rapid.T) {
 				require.Equal(rt, count > 0, must(latch(rt).Delete(l.ctx))(rt))
 				count, aborted = 0, false
+				notSet = rcountdown.ErrNotSet
 				end(rt, rcountdown.ErrAborted)
 			},
 			"wait": func(rt *rapid.T) {

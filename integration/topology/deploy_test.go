@@ -142,6 +142,9 @@ func TestExecDeclaresItsKeysInOneRoundTrip(t *testing.T) {
 	}))
 	require.Zero(t, link.Count(proxy.Named("COMMAND")))
 	sent := link.Commands(proxy.Touching(from))
+	if !env.ShardedPubSub() { // Before Redis 7 the batch is also checked with MULTI.
+		sent = link.Commands(proxy.Script(), proxy.Touching(from))
+	}
 	require.Len(t, sent, 1)
 	declared, err := strconv.Atoi(sent[0].Args[2])
 	require.NoError(t, err)
