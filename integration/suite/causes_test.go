@@ -53,14 +53,13 @@ func dropValue[T any](fn func(context.Context) (T, error)) call {
 	}
 }
 
-// requests are calls that ask Redis once. held carries h, a hold on the scene's name.
+// requests are calls that ask Redis once, and that ctx can cut short. held carries h, a hold on the scene's name.
 func requests(s *scene, c *rcoord.Client, m *rlock.Mutex, h *rlock.Hold) map[string]call {
-	stock, l := rsemaphore.NewCounter(c, s.Lasting("stock")), rcountdown.New(c, s.Name("latch"))
+	stock, l := rsemaphore.NewCounter(c, s.Lasting("stock")), rcountdown.New(c, s.Lasting("latch"))
 	sem, topic := rsemaphore.New(c, s.Lasting("semaphore"), 1), pubsub.New(c, s.name)
 	return map[string]call{
-		"Status":      dropValue(m.Status),
-		"ForceUnlock": dropValue(rlock.New(c, s.Name("other")).ForceUnlock),
-		"Fence":       dropValue(m.Fence),
+		"Status": dropValue(m.Status),
+		"Fence":  dropValue(m.Fence),
 		"Exec": func(ctx context.Context) error {
 			_, err := m.Exec(ctx, incr(c, s.beside()))
 			return err
@@ -72,12 +71,15 @@ func requests(s *scene, c *rcoord.Client, m *rlock.Mutex, h *rlock.Hold) map[str
 		},
 		"SetLimit":    func(ctx context.Context) error { return sem.SetLimit(ctx, 2) },
 		"Available":   dropValue(sem.Available),
-		"Counter.Add": func(ctx context.Context) error { return stock.Add(ctx, 1) },
+		"Counter.Add": func(ctx context.Context) error { return stock.Add(ctx, -1) },
 		"Drain":       dropValue(stock.Drain),
-		"CountDown":   l.CountDown,
-		"Count":       dropValue(l.Count),
-		"Leader":      dropValue(rleader.New(c, s.name).Leader),
-		"Subscribe":   dropValue(topic.Subscribe),
+		"TrySetCount": func(ctx context.Context) error {
+			_, err := l.TrySetCount(ctx, 1)
+			return err
+		},
+		"Count":     dropValue(l.Count),
+		"Leader":    dropValue(rleader.New(c, s.name).Leader),
+		"Subscribe": dropValue(topic.Subscribe),
 		"Publish": func(ctx context.Context) error {
 			_, err := topic.Publish(ctx, "news")
 			return err
