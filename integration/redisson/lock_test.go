@@ -176,6 +176,7 @@ func fencingTokens(t *testing.T, p pair) {
 			require.Equal(t, token, p.java.number("RFencedLock.getToken", name))
 			p.unlock(hold)
 		}
+		require.EqualValues(t, -1, p.Int("PTTL", keys.Redisson("redisson_lock_token", name)), "Java's counter gets no TTL")
 	}
 }
 

@@ -26,20 +26,21 @@ const drainFor, closeFor = 1500 * time.Millisecond, 1200 * time.Millisecond
 // Client is an Engine on Redis and the real clock. rcoord.Client is defined as this type, so that a
 // primitive can convert one to the other. Its fields stay unexported, or they would show there.
 type Client struct {
-	engine   *Engine
-	rdb      rueidis.Client
-	owned    bool
-	ports    *ports
-	life     context.Context
-	end      context.CancelFunc
-	serving  context.Context
-	stop     context.CancelFunc
-	turns    turns.Table
-	closing  atomic.Bool
-	closed   chan struct{}
-	acquires task.Count
-	commands sync.Map // of Command, by name
-	uncached Uncached
+	engine    *Engine
+	rdb       rueidis.Client
+	owned     bool
+	ports     *ports
+	life      context.Context
+	end       context.CancelFunc
+	serving   context.Context
+	stop      context.CancelFunc
+	turns     turns.Table
+	closing   atomic.Bool
+	closed    chan struct{}
+	acquires  task.Count
+	commands  sync.Map // of Command, by name
+	uncached  Uncached
+	queueings chan struct{} // a place for each batch that is being checked with MULTI
 
 	// Topics have hubs of their own, so that their traffic never stands before a grant.
 	topics, shardedTopics *listen.Hub
@@ -78,6 +79,7 @@ func NewClient(rdb rueidis.Client, reopen func() (rueidis.Client, error), config
 	p := &ports{Sender: sender, hub: newHub("link")}
 	c := &Client{engine: New(p, id, config), rdb: rdb, owned: reopen != nil, ports: p, topics: newHub("topic-link"), shardedTopics: newHub("shard-link")}
 	c.closed = make(chan struct{})
+	c.queueings = make(chan struct{}, maxQueueings)
 	c.life, c.end = context.WithCancel(context.Background())
 	c.serving, c.stop = context.WithCancel(c.life)
 	p.used = sync.OnceFunc(func() { go c.warnOfEviction() })
