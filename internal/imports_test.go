@@ -28,6 +28,7 @@ var mayImport = map[string]string{
 	"engine": "agenda conn errs keys lease listen store task turns wait rueidis uuid",
 	"handle": "conn engine errs hold keys store task turns wait rcoord rueidis uuid",
 
+	"jsontype": "errs",
 	"address":  "errs rueidis",
 	"sentinel": "rueidis",
 	"standin":  "errs keys task rueidis",

@@ -3,9 +3,11 @@ package pubsub
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"iter"
 
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/jsontype"
 )
 
 // ErrDecode means that a message's payload is not JSON of the topic's type. The subscription
@@ -32,9 +34,14 @@ func JSON[T any](t *Topic) *Typed[T] {
 	return &Typed[T]{*t}
 }
 
-// Publish is [Topic.Publish]. A value that JSON cannot express is [ErrInvalid].
+// Publish is [Topic.Publish]. A value that JSON cannot express is [ErrInvalid]. So is any value of a
+// type that JSON would leave data out of, such as an unexported field that is not tagged `json:"-"`.
 func (t *Typed[T]) Publish(ctx context.Context, value T) (int64, error) {
-	payload, err := json.Marshal(value)
+	valueType := jsontype.Of[T]()
+	if valueType.Err != nil {
+		return 0, errs.About("publish to", t.topic.name, fmt.Errorf("value: %w", valueType.Err))
+	}
+	payload, err := jsontype.Marshal(valueType, value)
 	if err != nil {
 		return 0, errs.About("publish to", t.topic.name, errs.Both(errs.Invalid("value"), err))
 	}

@@ -4,8 +4,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/redis/rueidis"
-
 	"github.com/rcoord/rcoord/internal/errs"
 )
 
@@ -14,14 +12,15 @@ import (
 var keyEventsOfOneSlot = regexp.MustCompile(`^__keyspace@\d+__:[^{*?[\\]*\{[^}*?[\\]+\}`)
 
 // checkKeyEvents refuses a subscription that would silently miss key events. A Cluster publishes them
-// only on the node where they happen, and a subscription is to one node.
+// only on the node where they happen, and a subscription is to one node. The subscription must have been
+// made, so that the client has the map of the Cluster.
 func (t *Topic) checkKeyEvents() error {
 	name := t.target().Name
 	if !strings.HasPrefix(name, "__keyspace@") && !strings.HasPrefix(name, "__keyevent@") && !strings.HasPrefix(name, "__key*") {
 		return nil
 	}
-	if t.core.Redis().Mode() != rueidis.ClientModeCluster || keyEventsOfOneSlot.MatchString(name) {
+	if !t.core.Sender().Slots().HasSeveralPrimaries() || keyEventsOfOneSlot.MatchString(name) {
 		return nil
 	}
-	return errs.Invalid("on a Cluster this topic would hear the key events of one node only; name a hash tag, as in __keyspace@0__:{tag}*")
+	return errs.Invalid("on a Cluster of several shards this topic would hear the key events of one node only; name a hash tag, as in __keyspace@0__:{tag}*")
 }

@@ -133,17 +133,18 @@ func (t *Topic) publish(ctx context.Context, payload string) (int64, error) {
 // Subscribe returns once the server has confirmed the subscription, so that whatever is published
 // from then on arrives. ctx limits only that; the subscription lasts until it is closed.
 //
-// On a Cluster, a topic for key events is [ErrInvalid] unless it names the hash tag of its keys.
+// On a Cluster of several shards, a topic for key events is [ErrInvalid] unless it names the hash tag of its keys.
 func (t *Topic) Subscribe(ctx context.Context) (*Subscription, error) {
 	err := t.ready(ctx)
-	if err == nil {
-		err = t.checkKeyEvents()
-	}
 	if err != nil {
 		return nil, errs.About("subscribe to", t.name, err)
 	}
 	s := &Subscription{topic: t, wake: make(chan struct{}, 1)}
-	if s.listener, err = t.core.Subscribe(ctx, t.core.Topics(t.kind), t.target(), conn.Patience, s.hear); err != nil {
+	s.listener, err = t.core.Subscribe(ctx, t.core.Topics(t.kind), t.target(), conn.Patience, s.hear)
+	if err == nil {
+		err = t.checkKeyEvents()
+	}
+	if err != nil {
 		s.listener.Close()
 		return nil, errs.About("subscribe to", t.name, err)
 	}

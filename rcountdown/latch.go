@@ -70,6 +70,16 @@ func WithTTL(d time.Duration) Option {
 	}
 }
 
+// WithRedisson is for a latch that Java counts down too. At zero, Redisson deletes the count and
+// leaves no record. Without this option, a Latch that knew of the count and was not in Wait at that
+// moment takes the count for lost, and fails with [ErrAborted]. With it, the latch is open.
+func WithRedisson() Option {
+	return func(l *config) error {
+		l.memory.sharedWithJava = true
+		return nil
+	}
+}
+
 // New returns a latch.
 func New(c *rcoord.Client, name string, opts ...Option) *Latch {
 	l := &Latch{spec: handle.NewSpec(c, store.Latch, name), memory: &memory{}}

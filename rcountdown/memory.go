@@ -9,6 +9,9 @@ import (
 // memory is the latest round that a Latch knows of. To Redis, a latch that it has lost looks like
 // one that was never set, which is open. Only a handle that saw the count can tell them apart.
 type memory struct {
+	// sharedWithJava means that a count whose key has gone is taken to have reached zero.
+	sharedWithJava bool
+
 	mu    sync.Mutex
 	round store.Round
 }
@@ -60,6 +63,8 @@ func (m *memory) reconcile(known, reported store.Round) store.Round {
 		return reported
 	case reported.Number == known.Number && certainty(known) > certainty(reported):
 		return known
+	case reported.Number == known.Number && known.Running() && reported.Outcome == store.RoundVanished && !m.sharedWithJava:
+		reported.Outcome = store.RoundLost // The key was evicted or removed.
 	}
 	m.note(reported)
 	return reported

@@ -223,7 +223,7 @@ func verdict(outcome string) error {
 }
 
 // lateVerdict is verdict for a caller who came after the end. To that caller a deleted latch is
-// unset. So is one whose key has gone while its record has stayed, which is all that Java leaves at zero.
+// unset. So is one whose key has gone, unless the Latch's memory has taken that for a loss.
 func lateVerdict(outcome string) error {
 	switch outcome {
 	case store.RoundVanished, store.RoundDeleted:

@@ -2,10 +2,10 @@ package ronce
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/jsontype"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -22,7 +22,7 @@ var codecPanicked = unusable(unencodable, "the codec panicked")
 type codec[T any] struct {
 	marshal   func(any) ([]byte, error) // nil for JSON
 	unmarshal func([]byte, any) error
-	json      jsonType
+	json      jsontype.Type
 }
 
 // newCodec returns the codec with the given functions, or for JSON if they are nil.
@@ -30,8 +30,11 @@ func newCodec[T any](marshal func(any) ([]byte, error), unmarshal func([]byte, a
 	if marshal != nil {
 		return codec[T]{marshal: marshal, unmarshal: unmarshal}, nil
 	}
-	c := codec[T]{json: jsonTypeOf(reflect.TypeFor[T]())}
-	return c, c.json.err
+	c := codec[T]{json: jsontype.Of[T]()}
+	if c.json.Err != nil {
+		return c, fmt.Errorf("%w; change the type, or use WithCodec", c.json.Err)
+	}
+	return c, nil
 }
 
 // write returns what is to be kept of a value, and the value as every caller will get it. If others
@@ -67,7 +70,7 @@ func (c *codec[T]) read(result store.Result) (T, error) {
 
 func (c *codec[T]) encode(value T) ([]byte, error) {
 	if c.marshal == nil {
-		return encodeJSON(c.json, value)
+		return jsontype.Marshal(c.json, value)
 	}
 	return c.marshal(value)
 }

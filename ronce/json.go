@@ -3,18 +3,13 @@ package ronce
 import (
 	"encoding/json"
 	"strings"
-)
 
-func encodeJSON[T any](t jsonType, value T) ([]byte, error) {
-	if t.byPointer {
-		return json.Marshal(&value)
-	}
-	return json.Marshal(value)
-}
+	"github.com/rcoord/rcoord/internal/jsontype"
+)
 
 // decodeJSON is json.Unmarshal that refuses a field which T lacks. Such a field has usually been
 // renamed, and leaving it out would give the caller a zero in its place.
-func decodeJSON[T any](t jsonType, text string) (T, error) {
+func decodeJSON[T any](t jsontype.Type, text string) (T, error) {
 	var value T
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
@@ -29,7 +24,7 @@ func decodeJSON[T any](t jsonType, text string) (T, error) {
 		return lenient, err
 	}
 	// A MarshalJSON method can add fields that it computes. T does not lack those.
-	again, err := encodeJSON(t, lenient)
+	again, err := jsontype.Marshal(t, lenient)
 	if err != nil || !hasFieldsOf(document(string(again)), document(text)) {
 		return lenient, strictErr
 	}

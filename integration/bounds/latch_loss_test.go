@@ -14,8 +14,8 @@ import (
 var sightings = []string{"TrySetCount", "a refused TrySetCount", "Count", "CachedCount", "Done", "CountDown"}
 
 // latchSeenBy returns a handle that has seen a running count in the given way.
-func (w *world) latchSeenBy(sighting string) *rcountdown.Latch {
-	l := rcountdown.New(w.client().Client, name)
+func (w *world) latchSeenBy(sighting string, opts ...rcountdown.Option) *rcountdown.Latch {
+	l := rcountdown.New(w.client().Client, name, opts...)
 	if sighting != "TrySetCount" {
 		require.NoError(w, errorOf(rcountdown.New(w.client().Client, name).TrySetCount(w.ctx, 3)))
 	}
@@ -72,9 +72,18 @@ func TestLatchThatRedisHasLostDoesNotOpenToAHandleThatSawIt(t *testing.T) {
 	})
 }
 
-func TestLatchThatJavaTakesToZeroOpensToAHandleThatSawIt(t *testing.T) {
+func TestLatchWhoseCountIsEvictedDoesNotOpenToAHandleThatSawIt(t *testing.T) {
 	bubbles(t, sightings, func(w *world, sighting string) {
 		l := w.latchSeenBy(sighting)
+		w.server.Do("DEL", name)
+		time.Sleep(2 * time.Second) // For the cache.
+		w.requireLostLatch(l)
+	})
+}
+
+func TestLatchThatJavaTakesToZeroOpensToAHandleThatSawIt(t *testing.T) {
+	bubbles(t, sightings, func(w *world, sighting string) {
+		l := w.latchSeenBy(sighting, rcountdown.WithRedisson())
 		w.server.Do("DEL", name) // All that Java leaves for those who were not listening.
 		w.requireOpenLatch(l)
 		require.NoError(w, l.Done(w.ctx, "east"), "a job that is delivered again")
@@ -84,7 +93,7 @@ func TestLatchThatJavaTakesToZeroOpensToAHandleThatSawIt(t *testing.T) {
 func TestLatchThatOnlyJavaHasWrittenIsRememberedFromTheCache(t *testing.T) {
 	bubbles(t, []string{"zero", "loss"}, func(w *world, end string) {
 		w.server.Do("SET", name, "2")
-		l := rcountdown.New(w.client().Client, name)
+		l := rcountdown.New(w.client().Client, name, rcountdown.WithRedisson())
 		require.NoError(w, errorOf(l.CachedCount(w.ctx)))
 		if end == "loss" {
 			w.flush()

@@ -47,7 +47,7 @@ func latchSetByGo(t *testing.T, p pair) {
 	})
 
 	// The handle that set the count was not listening when Java took it to zero.
-	latch := rcountdown.New(p.client, name)
+	latch := rcountdown.New(p.client, name, rcountdown.WithRedisson())
 	require.True(t, result(latch.TrySetCount(t.Context(), 1))(t))
 	p.java.call("RCountDownLatch.countDown", name)
 	require.NoError(t, latch.Wait(t.Context()))

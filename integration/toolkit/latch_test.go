@@ -173,7 +173,7 @@ func TestLatchWhoseKeyIsRemovedFailsItsWaiters(t *testing.T) {
 	latch := l.armed(name, 1)
 	waiter := l.waitOn(l.Client(), name)
 	l.Do("DEL", name)
-	require.NoError(t, latch.CountDown(l.ctx))
+	require.ErrorIs(t, latch.CountDown(l.ctx), rcountdown.ErrAborted)
 	require.ErrorIs(t, harness.Await(t, "the waiter fails", waiter), rcountdown.ErrAborted)
 }
 

@@ -156,4 +156,9 @@ func TestJSONTopicGoesOnAfterABadPayloadUntilCtxEnds(t *testing.T) {
 	l.publish(raw, `{"Count":1}`)
 	require.Equal(t, restock{1}, must(sub.Next(l.ctx))(t).Value, "the subscription outlives the loop")
 	requireInvalid(t, errOf(pubsub.JSON[func()](raw).Publish(l.ctx, func() {})), "value")
+	type order struct {
+		ID    string
+		cents int
+	}
+	requireInvalid(t, errOf(pubsub.JSON[order](raw).Publish(l.ctx, order{"a", 1999})), "cents")
 }

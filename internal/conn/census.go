@@ -35,6 +35,11 @@ var censusCommands = []censusCommand{
 // InfoFields returns the fields of a reply to INFO, by name.
 func InfoFields(info string) map[string]string { return pairs(info, "\r\n", ":") }
 
+// ReplicaFields returns what the fields of INFO say of replica number i.
+func ReplicaFields(info map[string]string, i int) map[string]string {
+	return pairs(info["slave"+strconv.Itoa(i)], ",", "=")
+}
+
 func pairs(text, between, within string) map[string]string {
 	fields := map[string]string{}
 	for pair := range strings.SplitSeq(text, between) {
@@ -63,7 +68,7 @@ func readInfo(reply rueidis.RedisMessage) (census, reading) {
 	c := census{id: info["master_replid"], formerID: info["master_replid2"]}
 	for i := range listed {
 		// Some servers count their replicas without describing them. Those count as online.
-		replica := pairs(info["slave"+strconv.Itoa(i)], ",", "=")
+		replica := ReplicaFields(info, i)
 		syncing := replica["state"] != "" && replica["state"] != "online"
 		if syncing || loading(replica["offset"], info["master_repl_offset"]) {
 			continue

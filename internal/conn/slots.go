@@ -70,6 +70,12 @@ func (m *Slots) IsPrimary(addr string) bool {
 	return slices.ContainsFunc(*m.spans.Load(), func(s span) bool { return s.addr == addr })
 }
 
+// HasSeveralPrimaries reports whether the map is of a Cluster with more than one shard.
+func (m *Slots) HasSeveralPrimaries() bool {
+	spans := *m.spans.Load()
+	return slices.ContainsFunc(spans, func(s span) bool { return s.addr != spans[0].addr })
+}
+
 // Refresh has the map read soon.
 func (m *Slots) Refresh() {
 	if m.rdb.Mode() == rueidis.ClientModeCluster {

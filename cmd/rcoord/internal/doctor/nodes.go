@@ -41,7 +41,7 @@ func readNodes(ctx context.Context, rdb rueidis.Client) ([]node, error) {
 		reading.Go(func() {
 			// Built as a write, which rueidis does not retry.
 			text, err := handles[addr].Do(ctx, rdb.B().Arbitrary("INFO").Build()).ToString()
-			nodes[i] = node{addr: addr, info: pairs(text, "\r\n", ":"), err: err}
+			nodes[i] = node{addr: addr, info: conn.InfoFields(text), err: err}
 		})
 	}
 	reading.Wait()
@@ -49,16 +49,6 @@ func readNodes(ctx context.Context, rdb rueidis.Client) ([]node, error) {
 		return nil, conn.Explain(nodes[0].err)
 	}
 	return nodes, nil
-}
-
-func pairs(text, between, within string) map[string]string {
-	all := map[string]string{}
-	for pair := range strings.SplitSeq(text, between) {
-		if key, value, ok := strings.Cut(pair, within); ok {
-			all[key] = value
-		}
-	}
-	return all
 }
 
 // eachNode returns the worst that judge finds on the nodes that answered, naming those it is true of.
@@ -140,7 +130,7 @@ func (e *exam) replicas(context.Context) Finding {
 		}
 		count, _ := strconv.Atoi(n.info["connected_slaves"])
 		for i := range count {
-			replica := pairs(n.info["slave"+strconv.Itoa(i)], ",", "=")
+			replica := conn.ReplicaFields(n.info, i)
 			if lag, _ := strconv.Atoi(replica["lag"]); replica["state"] != "online" || lag > maxLag {
 				return Finding{
 					Verdict: Warn,

@@ -1,4 +1,5 @@
-package ronce
+// Package jsontype finds out whether encoding/json carries all the data of a type.
+package jsontype
 
 import (
 	"cmp"
@@ -13,31 +14,41 @@ import (
 	"github.com/rcoord/rcoord/internal/errs"
 )
 
-// jsonType is what a Group needs to know about keeping one type as JSON.
-type jsonType struct {
-	// err is an ErrInvalid if JSON cannot carry the type's data.
-	err error
+// Type is what there is to know about sending one type as JSON.
+type Type struct {
+	// Err is an ErrInvalid if JSON cannot carry the type's data.
+	Err error
 	// byPointer means that the type has a part such as big.Int, whose methods JSON finds only
 	// if it is given a pointer to the value.
 	byPointer bool
 }
 
-// jsonTypes has the jsonType of each reflect.Type, since a Group may be made for every call.
-var jsonTypes sync.Map
+// known has the Type of each reflect.Type, since a handle may be made for every call.
+var known sync.Map
 
-func jsonTypeOf(t reflect.Type) jsonType {
-	cached, _ := jsonTypes.Load(t)
-	if known, ok := cached.(jsonType); ok {
-		return known
+// Of returns the Type of T.
+func Of[T any]() Type {
+	t := reflect.TypeFor[T]()
+	cached, _ := known.Load(t)
+	if result, ok := cached.(Type); ok {
+		return result
 	}
 	c := typeCheck{seen: map[place]bool{}}
 	err := c.check(place{t, true})
-	result := jsonType{byPointer: c.byPointer}
+	result := Type{byPointer: c.byPointer}
 	if err != nil {
-		result.err = errs.Invalid("JSON cannot carry a %s: %v; change the type, or use WithCodec", t, err)
+		result.Err = errs.Invalid("JSON cannot carry a %s: %v", t, err)
 	}
-	jsonTypes.Store(t, result)
+	known.Store(t, result)
 	return result
+}
+
+// Marshal is json.Marshal that finds every method of the value's parts. t is the Type of T.
+func Marshal[T any](t Type, value T) ([]byte, error) {
+	if t.byPointer {
+		return json.Marshal(&value)
+	}
+	return json.Marshal(value)
 }
 
 // place is a type where it stands in a value. JSON calls the methods of a pointer to the type only
