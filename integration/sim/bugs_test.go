@@ -8,7 +8,8 @@ import (
 	"github.com/rcoord/rcoord/integration/planted"
 )
 
-// bugs are the three that give two holders, and then faults that the library has had, each with its fix taken out.
+// bugs are the three that give two holders, then faults that the library has had, each with its fix
+// taken out, and last the writes that a promotion could lose.
 var bugs = []planted.Bug{
 	planted.NoOwnerCheck, planted.NoExpiryTimer, planted.StaleGrant,
 	{
@@ -66,6 +67,30 @@ var bugs = []planted.Bug{
 		Name: "barred-late", File: "internal/engine/acquire.go", Old: "\tcase w.Unsettled:\n",
 		New: "case w.Unsettled && !planted.Contains(a.object.Key, %q):\n",
 	},
+	{
+		// A lock that is handed over is used before the replica has it.
+		Name: "unwaited-hand-off", File: "internal/engine/acquire.go", Old: "\tacked := w.Err == nil && ",
+		New: "acked := !(w.HandOff && a.object.Leased && planted.Contains(a.object.Key, %q)) && w.Err == nil && ",
+	},
+	{
+		// So are the units that an acquire has taken from a Counter.
+		Name: "unwaited-units", File: "internal/engine/acquire.go", Old: "\tcase !a.object.Leased && a.object.Spends && acked:\n",
+		New: "case !a.object.Leased && a.object.Spends && acked && !planted.Contains(a.object.Key, %q):\n",
+	},
+	unwaited("renewal", `!c.Until.IsZero()`),
+	unwaited("counter", `c.Script.Name == "counter"`),
+	unwaited("exec", `c.Script.Name == "exec"`),
+	unwaited("latch", `c.Script.Name == "latch"`),
+	unwaited("result", `c.Script.Name == "finish"`),
+}
+
+// unwaited is the bug that some calls wait for no replica. which is a condition on the call c.
+func unwaited(what, which string) planted.Bug {
+	const begin = "func (c *Call) Begin(now time.Time) {"
+	return planted.Bug{
+		Name: "unwaited-" + what, File: "internal/conn/call.go", Old: begin,
+		New: begin + "\nif planted.Contains(c.Keys[0], %q) && " + which + " { c.Acked = false }\n",
+	}
 }
 
 // TestPlantedBugsApply builds nothing, so a change that outdates a bug fails at once.

@@ -43,6 +43,7 @@ type client struct {
 	cutDrops          bool      // is lost, or else held up
 	troubled          time.Time // until when a fault has been at work on it
 
+	view         replicaView
 	timer        event
 	flights      []*flight
 	loaded       []*store.Script
@@ -87,6 +88,7 @@ func (w *world) newClient() {
 	}
 	w.clients = append(w.clients, c)
 	w.log(c.name, "starts: drift %v/ms, tracks %t, may subscribe %t", c.drift, c.tracks, !c.forbidden)
+	c.takeFirstCensus()
 	pace := pick(w, 5*ms, 300*ms, 3*s)
 	for range pick(w, 1, 1, 2, 3, 4) {
 		c.caller(pace, 12)
@@ -159,7 +161,8 @@ func (c *client) trouble(d time.Duration) { c.troubled = later(c.troubled, c.now
 
 // calmSince reports whether no fault has been at work on the client since t.
 func (c *client) calmSince(t time.Time) bool {
-	return c.broken == sound && !c.dead && !c.closing && c.weather.latency < 10*ms && later(c.troubled, c.server.troubled).Before(t)
+	quick := c.weather.latency < 10*ms && c.weather.lag < 10*ms
+	return c.broken == sound && !c.dead && !c.closing && quick && later(c.troubled, c.server.troubled).Before(t)
 }
 
 func (w *world) allCalmSince(t time.Time) bool {
@@ -304,7 +307,7 @@ func (c *client) acquire(o store.Object, terms wait.Terms, limit time.Duration, 
 	}
 	began, ended := c.now, c.once(what)
 	c.log(c.name, "calls %s", what)
-	overdue := c.in(4*s+2*c.weather.ack.Timeout, func() {
+	overdue := c.in(4*s+2*c.weather.strictTimeout(), func() {
 		if later(c.servedAt[o.Key], later(c.toldAt, c.wokeAt)).Before(began) {
 			c.fail("progress", "Redis has said nothing to %s's call of %s, which has not failed", c.name, stamp(began))
 		}

@@ -104,7 +104,8 @@ func (k *counter) call(c *client, done func()) {
 	}
 }
 
-func (k *counter) ran(*execution) {
+func (k *counter) ran(x *execution) {
+	k.undoable(x)
 	k.value, k.changed = 0, true
 	if key := k.server.look(k.key); key.Type == "string" {
 		k.value, _ = strconv.ParseInt(key.Value[0], 10, 64)

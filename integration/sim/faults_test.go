@@ -52,6 +52,16 @@ var episodes = []episode{
 	{"rejection", func(w *world, _ *client, d time.Duration) { w.server.reject(pick(w, rejections...), d) }},
 }
 
+// replicaEpisodes are for the runs that have a replica.
+var replicaEpisodes = []struct {
+	likelihood float64 // as a multiple of a mishap's
+	episode
+}{
+	{2.5, episode{"failover", func(w *world, _ *client, d time.Duration) { w.replica.failOver(d) }}},
+	{0.7, episode{"dead replica", func(w *world, _ *client, d time.Duration) { w.replica.stopFor(dead, d) }}},
+	{0.7, episode{"hung replica", func(w *world, _ *client, d time.Duration) { w.replica.stopFor(hung, pick(w, d, d, 10*s+d)) }}},
+}
+
 // weather is what the seed has chosen for a run.
 type weather struct {
 	lasts    time.Duration
@@ -63,6 +73,32 @@ type weather struct {
 	broken   breakage      // of the first client
 	mode     store.Mode
 	ack      conn.Ack
+	lag      time.Duration // the most by which the replica is behind; 0 if there is none
+}
+
+func (we weather) hasReplica() bool { return we.lag > 0 }
+
+// strictTimeout returns the timeout of WithReplicaAck, by which some calls take longer to fail, or 0.
+func (we weather) strictTimeout() time.Duration {
+	if we.ack.Strict() {
+		return we.ack.Timeout
+	}
+	return 0
+}
+
+// chooseReplication decides whether there is a replica, and how the clients wait for it.
+func (we *weather) chooseReplication(w *world) {
+	switch lot := w.rng.IntN(100); {
+	case lot < 55:
+		we.ack = conn.DefaultAck
+		we.lag = pick(w, 500*us, 500*us, 4*ms, 4*ms, 100*ms)
+	case lot < 75:
+		we.ack = conn.DefaultAck
+	case lot < 95:
+		we.ack = conn.Ack{Replicas: 1, Timeout: pick(w, 50*ms, 500*ms)}
+		we.lag = pick(w, 500*us, 4*ms, 4*ms, 30*ms)
+	default: // As WithoutReplicaAck.
+	}
 }
 
 func chooseWeather(w *world) weather {
@@ -71,9 +107,7 @@ func chooseWeather(w *world) weather {
 		longest: pick(w, s, 5*s, 5*s, 5*s, 12*s, 12*s, 90*s), rates: map[mishap]float64{}, period: w.between(700*ms, 8*s),
 		mode: pick(w, store.Single, store.Single, store.Sharded, store.Broadcast),
 	}
-	if w.chance(0.2) {
-		we.ack = conn.Ack{Replicas: 1, Timeout: pick(w, 50*ms, 500*ms)}
-	}
+	we.chooseReplication(w)
 	// Few kinds at a time: with all at once, no call gets far enough to go wrong.
 	share := pick(w, 0, 0.1, 0.2, 0.2, 0.35, 0.35, 0.6)
 	for _, m := range mishaps {
@@ -86,6 +120,11 @@ func chooseWeather(w *world) weather {
 			we.episodes = append(we.episodes, e)
 		}
 	}
+	for _, e := range replicaEpisodes {
+		if we.hasReplica() && w.chance(share*e.likelihood) {
+			we.episodes = append(we.episodes, e.episode)
+		}
+	}
 	if w.chance(share / 3) {
 		we.broken = pick(w, slow, deaf)
 	}
@@ -93,7 +132,7 @@ func chooseWeather(w *world) weather {
 }
 
 func (we weather) String() string {
-	parts := []string{fmt.Sprintf("%v with latency %v, mode %s, ack %v", we.lasts.Round(ms), we.latency, we.mode, we.ack)}
+	parts := []string{fmt.Sprintf("%v with latency %v, mode %s, ack %v, lag %v", we.lasts.Round(ms), we.latency, we.mode, we.ack, we.lag)}
 	for _, m := range mishaps {
 		if rate := we.rates[m]; rate > 0 {
 			parts = append(parts, fmt.Sprintf("%s %g", m, rate))

@@ -205,6 +205,9 @@ func (h *hold) fence() {
 type write struct {
 	by      *hold
 	refused error // its caller was told that nothing was written
+
+	succeeded bool // its caller was told that it was,
+	life      int  // in this life of the server
 }
 
 func (h *hold) exec() {
@@ -219,6 +222,8 @@ func (h *hold) exec() {
 	h.log(h.c.name, "calls exec on %s", key)
 	h.c.mayCancel(h.grant.Request(h.grant.Claim().Exec([][]string{{"INCRBY", key, "1"}, {"MGET", key}}, []string{key}), func(_ conn.Reply, err error) {
 		h.c.answered("exec", began, err)
+		w.succeeded = err == nil
+		w.life = life
 		if err != nil && !errors.Is(err, errs.ErrUnknownOutcome) {
 			w.refused = err
 		}

@@ -19,7 +19,7 @@ type stake struct {
 	until   time.Time // when it expires, or was removed
 	broken  time.Time // when it first ceased, if it has come back since
 	robbed  bool      // by a restart, ForceUnlock or DEL, against which nothing is promised
-	kept    bool      // it may outlast its caller, as a minimum hold
+	kept    bool      // it may outlast its caller, as a minimum hold, or because a promotion has undone its end
 	lent    bool      // it is a token's, which a Resume has taken
 	used    bool      // a caller has had it
 	revived bool      // and then a copy of its join made it again
@@ -62,6 +62,7 @@ func (hs *holders) read(b base, robbery bool) (admitted []*stake) {
 			return
 		}
 		st := hs.stake(owner)
+		st.undoable(b.replica)
 		if !st.until.After(b.now) {
 			if st.broken.IsZero() {
 				st.broken = st.until
@@ -95,6 +96,7 @@ func (hs *holders) read(b base, robbery bool) (admitted []*stake) {
 	}
 	for _, st := range before {
 		if st.until.After(b.now) && !slices.Contains(hs.current, st) {
+			st.undoable(b.replica)
 			st.until, st.robbed = b.now, st.robbed || robbery
 		}
 	}

@@ -20,11 +20,12 @@ var _ = register("latch", 2, newLatch)
 // latch requires that waiters are let go only by a count of zero, and that each call counts once.
 type latch struct {
 	base
-	object  store.Object
-	ttl     time.Duration
-	zeroAt  time.Time
-	counts  map[string]*count // by an extra argument, which the script ignores
-	counted []string          // the participants of this round
+	object   store.Object
+	ttl      time.Duration
+	zeroAt   time.Time
+	undoneAt time.Time         // when a promotion last lost writes
+	counts   map[string]*count // by an extra argument, which the script ignores
+	counted  []string          // the participants of this round
 	intruder
 }
 
@@ -32,6 +33,7 @@ type latch struct {
 type count struct {
 	life, writes int
 	refused      bool // its caller was told that it did nothing
+	succeeded    bool // or that it made its change
 }
 
 func newLatch(b base) workload {
@@ -67,6 +69,7 @@ func (l *latch) call(c *client, done func()) {
 	r.Args, l.counts[id] = append(r.Args, id), n
 	c.request(fmt.Sprint(verb, " ", operand), r, func(r conn.Reply, err error) {
 		l.judge(began, err)
+		n.succeeded = err == nil && r.Int == 1
 		n.refused = err == nil && r.Int == 0 || err != nil && !errors.Is(err, errs.ErrUnknownOutcome)
 		if counts := verb != "abort" && verb != "delete"; counts && n.life == l.server.life && (n.refused && n.writes > 0 || err == nil && r.Int == 1 && n.writes == 0) {
 			l.fail("answer", "%s was told %d, %v of a %s that wrote %d times", c.name, r.Int, err, verb, n.writes)
@@ -93,7 +96,7 @@ func (l *latch) wait(c *client, done func()) {
 				return
 			}
 			c.request("read", l.object.ReadLatch(round.Number), func(r conn.Reply, err error) {
-				if again, _ := r.Round(); err == nil && again.Outcome == "" {
+				if again, _ := r.Round(); err == nil && again.Outcome == "" && l.undoneAt.Before(began) {
 					l.fail("answer", "%s was told that round %d had ended, but it runs", c.name, round.Number)
 				}
 				done()
@@ -112,6 +115,7 @@ func (l *latch) ran(x *execution) {
 			continue
 		}
 		n := l.counts[args[len(args)-1]]
+		n.undoable(l)
 		if n.writes++; n.life == l.server.life && (n.writes > 1 || n.refused) {
 			l.fail("once", "%s has written %d times; its caller was told that it did not: %t", describe(x.call), n.writes, n.refused)
 		}

@@ -42,6 +42,7 @@ type lock struct {
 	waitedAt time.Time // when somebody last stopped waiting,
 	gaveUpAt time.Time // and when without a hold
 	minimum  time.Time // until when the name has to stay taken
+	tickets  []string  // in the queue
 	tokens   []token
 	fences   []*hold
 	writes   map[string]*write
@@ -292,6 +293,7 @@ func (l *lock) ran(x *execution) {
 		}
 	}
 	before := slices.DeleteFunc(slices.Clone(l.current), func(st *stake) bool { return !st.lent || st.used || !st.until.After(l.now) })
+	l.undoable()
 	admitted := l.read(l.base, robbery)
 	for _, st := range before {
 		if x != nil && !robbery && x.call.Script.Name != "rename" && !st.until.After(l.now) {
@@ -426,7 +428,7 @@ func (l *lock) checkLeftovers() {
 			}
 		}
 		for _, ticket := range queued(l.base, l.family) {
-			if strings.Contains(ticket, c.id) {
+			if strings.Contains(ticket, c.id) && !l.stake(ownerOf(ticket)).kept {
 				l.fail("leftover", "%s waits for %s for nobody", ticket, l.key)
 			}
 		}

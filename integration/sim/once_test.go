@@ -32,6 +32,7 @@ type run struct {
 	began           time.Time
 	keptAt, keptEnd time.Time
 	failedAt        time.Time
+	toldKept        bool // its runner was told that the result is kept
 }
 
 func newOnce(b base) workload {
@@ -66,6 +67,7 @@ func (o *once) endRun(h *hold) {
 	case "keep":
 		judge := h.letGo("keep")
 		h.grant.Finish(h.grant.Claim().Keep(text, o.keep), true, func(err error) {
+			r.toldKept = err == nil
 			if judge(err); err == nil && r.keptAt.IsZero() && o.forgotAt.Before(r.began) {
 				o.fail("answer", "%s was said to be kept, but never was", text)
 			}
@@ -106,6 +108,7 @@ func (o *once) ran(x *execution) {
 			o.fail("once", "%s has taken effect twice", describe(x.call))
 		}
 		o.forgets[x.call], o.forgotAt = o.server.life, o.now
+		o.replica.ifUndone(func() { delete(o.forgets, x.call) })
 	}
 	o.follow(forgot || o.lastLost.Equal(o.now))
 }
@@ -132,6 +135,7 @@ func (o *once) follow(mayGo bool) {
 	}
 	if found.keptEnd = o.now.Add(key.TTL + ms); found.keptAt.IsZero() {
 		found.keptAt = o.now
+		found.undoable(o)
 	}
 	if found.began.Before(o.forgotten) && !found.stake.revived {
 		o.fail("answer", "%v is kept, though it was forgotten", key.Value)

@@ -63,6 +63,9 @@ func (r *rate) call(c *client, done func()) {
 		// A call ends a round trip after its turn at most, by a clock that may drift.
 		drift, calm := r.since(began)/200+200*us, c.calmSince(began.Add(-s))
 		lag := 2*r.weather.latency + drift
+		if r.weather.ack.Strict() {
+			lag += 2 * r.weather.lag
+		}
 		if c.missedScript {
 			lag += 2 * r.weather.latency // The script may have had to be sent again.
 		}
@@ -139,6 +142,7 @@ func (r *rate) ran(x *execution) {
 			r.fail("once", "%s has taken effect twice", describe(x.call))
 		}
 		r.resets[x.call] = r.server.life
+		r.replica.ifUndone(func() { delete(r.resets, x.call) })
 		r.restarted()
 	}
 }

@@ -40,8 +40,8 @@ func (c *client) Submit(call *conn.Call) {
 	}
 	if call.Until.IsZero() {
 		limit := conn.Limit
-		if f.acked() {
-			limit += 2 * c.weather.ack.Timeout
+		if call.Acked {
+			limit += 2 * c.weather.strictTimeout()
 		}
 		c.in(limit, func() { f.giveUp(nil) })
 	}
@@ -58,16 +58,6 @@ func (c *client) Cancel(call *conn.Call, onlyUnsent bool) (conn.Reply, bool) {
 	reply, _ := call.GiveUp()
 	return reply, true
 }
-
-// Need implements engine.Ports.
-func (c *client) Need(string) conn.Need {
-	if c.weather.ack.Replicas > 0 {
-		return conn.Needed
-	}
-	return conn.Unneeded
-}
-
-func (f *flight) acked() bool { return f.call.Acked && f.weather.ack.Replicas > 0 }
 
 func (f *flight) end() {
 	f.over = true
@@ -119,6 +109,11 @@ func (f *flight) attempt() {
 	if f.over {
 		return
 	}
+	if f.need() == conn.Undecided {
+		f.latest = 0
+		f.view.held = append(f.view.held, f.attempt)
+		return
+	}
 	call.Attempt(f.Now())
 	if !slices.Contains(f.loaded, call.Script) {
 		f.whole, f.loaded = true, append(f.loaded, call.Script)
@@ -129,7 +124,7 @@ func (f *flight) attempt() {
 	if !call.Until.IsZero() {
 		patience = min(patience, max(call.Until.Sub(f.Now())/3, 50*ms)<<min(n-1, 2))
 	}
-	if f.acked() {
+	if f.need() == conn.Needed {
 		patience += f.weather.ack.Timeout
 	}
 	// After silence a copy goes on another connection, and the first answer wins.
@@ -155,7 +150,8 @@ func (f *flight) suffers(m mishap) bool {
 func (f *flight) send(n int) {
 	words, way := f.words(), f.way()
 	failAfter := func(d time.Duration, fault conn.Fault) { f.in(d, func() { f.failed(n, fault) }) }
-	unheard := func(model.Reply, bool) {}
+	acked := f.need() == conn.Needed
+	unheard := func(*execution) {}
 	late := func() time.Duration { return f.between(5*ms, pick(f.world, 2*s, 8*s, store.Window-5*s)) }
 	switch {
 	case f.now.Before(f.server.upAt):
@@ -175,37 +171,60 @@ func (f *flight) send(n int) {
 		if f.suffers(lateRequest) {
 			way += late()
 		}
-		f.carry(way, words, func(reply model.Reply, ran bool) {
-			if ran {
-				f.answer(n, reply)
-			} else {
+		f.carry(way, words, func(x *execution) {
+			switch {
+			case x == nil:
 				failAfter(f.way(), reset)
+			case acked:
+				f.awaitReplica(n, x)
+			case f.asksForReplica():
+				f.replica.notWaitedFor()
+				f.answer(n, x.reply, conn.Fault{})
+			default:
+				f.answer(n, x.reply, conn.Fault{})
 			}
 		})
 	}
 }
 
-func (f *flight) carry(d time.Duration, words []string, then func(reply model.Reply, ran bool)) {
-	life := f.server.life
+// awaitReplica is the WAIT that follows an attempt.
+func (f *flight) awaitReplica(n int, x *execution) {
+	f.replica.wait(len(x.changed) > 0, func(result waitResult) {
+		switch {
+		case result == disconnected:
+			f.in(f.way(), func() { f.failed(n, reset) })
+		case result == timedOut:
+			f.answer(n, x.reply, unacked)
+		case f.suffers(shortfall): // The replica has the write, and its acknowledgement is late.
+			f.after(f.weather.ack.Timeout, func() { f.answer(n, x.reply, unacked) })
+		default:
+			f.answer(n, x.reply, conn.Fault{})
+		}
+	})
+}
+
+// carry has Redis run a request d from now. then gets nil if that server has died meanwhile.
+func (f *flight) carry(d time.Duration, words []string, then func(*execution)) {
+	process := f.server.process
 	if f.now.Before(f.cutUntil) && (f.cutDrops || f.cutUntil.Sub(f.now)+d > store.Window-5*s) {
 		return
 	}
 	f.after(max(f.cutUntil.Sub(f.now), 0)+d, func() {
-		if f.server.life != life {
-			then(model.Reply{}, false)
+		if f.server.process != process {
+			then(nil)
 			return
 		}
 		abortAt := 0
 		if f.befalls(abort) {
 			abortAt = 1 + f.rng.IntN(pick(f.world, 4, 12, 30))
 		}
-		then(f.server.run(f.client, f.call, words, abortAt), true)
+		then(f.server.run(f.client, f.call, words, abortAt))
 	})
 }
 
-// answer carries a reply back.
-func (f *flight) answer(n int, reply model.Reply) {
-	way, fault := f.way(), conn.Fault{}
+// answer carries a reply back, with the fault of its WAIT, if any.
+func (f *flight) answer(n int, reply model.Reply, fault conn.Fault) {
+	way := f.way()
 	switch {
 	case f.broken == deaf || f.now.Before(f.cutUntil) && f.cutDrops:
 		return
@@ -215,8 +234,6 @@ func (f *flight) answer(n int, reply model.Reply) {
 		}
 	case reply.Kind == model.Error:
 		fault = conn.JudgeReply(errors.New(strings.TrimPrefix(reply.Text, "ERR ")))
-	case f.acked() && f.suffers(shortfall):
-		fault, way = unacked, way+f.weather.ack.Timeout
 	}
 	if f.suffers(lateReply) {
 		way += f.between(5*ms, 5*s)
@@ -245,9 +262,13 @@ func (f *flight) failed(n int, fault conn.Fault) {
 		return
 	}
 	f.latest, f.whole = 0, f.whole || fault.Cause == conn.Uncached
-	if pause, again := f.call.Retry(f.Now(), fault); again {
+	pause, again := f.call.Retry(f.Now(), fault)
+	switch {
+	case fault.Cause == conn.Shortfall && f.need() != conn.Needed:
+		f.soon(f.attempt) // The replica has gone meanwhile.
+	case again:
 		f.in(pause, f.attempt)
-	} else {
+	default:
 		f.giveUp(nil)
 	}
 }

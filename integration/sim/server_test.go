@@ -25,6 +25,7 @@ type server struct {
 	*world
 	redis    *model.Redis
 	life     int // how many times it has restarted
+	process  int // how many times it has restarted or been replaced
 	upAt     time.Time
 	troubled time.Time // until when
 
@@ -92,7 +93,11 @@ func (sv *server) field(key, name string) string {
 func (sv *server) do(words ...string) model.Reply {
 	refusal := sv.redis.Refuse
 	sv.redis.Refuse = model.Nothing
+	sv.redis.Expire(sv.now)
+	sv.changed = nil
 	reply := sv.redis.Do(sv.now, words)
+	sv.replica.replicate(sv.changed)
+	sv.replica.notWaitedFor()
 	sv.redis.Refuse = refusal
 	sv.log("other", "%v = %v", words, reply)
 	if n := sv.nameOf(words[1]); n != nil {
@@ -110,14 +115,15 @@ func (sv *server) nameOf(key string) workload {
 }
 
 // run runs a copy of a request. With abortAt, its script fails from that command on.
-func (sv *server) run(c *client, call *conn.Call, words []string, abortAt int) model.Reply {
+func (sv *server) run(c *client, call *conn.Call, words []string, abortAt int) *execution {
 	if sv.rejection != "" && (sv.rejection != slotMoving || words[2] != "1") {
-		return model.Reply{Kind: model.Error, Text: sv.rejection}
+		return &execution{client: c, call: call, reply: model.Reply{Kind: model.Error, Text: sv.rejection}}
 	}
 	sv.redis.Expire(sv.now)
 	sv.changed, sv.commands = nil, nil
 	reply, aborted := sv.redis.DoAborting(sv.now, words, abortAt)
 	x := &execution{client: c, call: call, commands: sv.commands, changed: sv.changed, reply: reply}
+	sv.replica.replicate(x.changed)
 	if aborted {
 		sv.log("redis", "aborts the script at command %d, after %v", abortAt, x.commands[max(len(x.commands)-3, 0):])
 		sv.trouble(0)
@@ -130,7 +136,7 @@ func (sv *server) run(c *client, call *conn.Call, words []string, abortAt int) m
 	}
 	sv.nameOf(call.Keys[0]).ran(x)
 	sv.expire()
-	return reply
+	return x
 }
 
 func (sv *server) permanent(key string) bool {
@@ -173,16 +179,24 @@ func (sv *server) verify() {
 
 func (sv *server) trouble(d time.Duration) { sv.troubled = later(sv.troubled, sv.now.Add(d)) }
 
-// restart empties the server, which is back after d. What was on its way to it is lost with its connection.
-func (sv *server) restart(d time.Duration) {
-	sv.log("redis", "restarts empty, and is down for %v", d)
+// die ends the primary's process, and another serves after d. What was on its way to it is lost with its connection.
+func (sv *server) die(d time.Duration) {
 	sv.trouble(d)
-	sv.life++
+	sv.process++
 	sv.upAt = later(sv.upAt, sv.now.Add(d))
-	sv.redis.Restart()
+	sv.replica.primaryDied()
 	for _, c := range sv.clients {
 		c.unsubscribe(d)
 	}
+}
+
+// restart empties the server, which is back after d.
+func (sv *server) restart(d time.Duration) {
+	sv.log("redis", "restarts empty, and is down for %v", d)
+	sv.die(d)
+	sv.life++
+	sv.redis.Restart()
+	sv.replica.empty()
 	for _, n := range sv.names {
 		n.restarted()
 	}

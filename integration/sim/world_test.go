@@ -34,6 +34,9 @@ type workload interface {
 	ran(x *execution)
 	// restarted is told that Redis has lost everything.
 	restarted()
+	// promoted is told that the replica has taken over, without the writes since a time. What was
+	// given to replica.ifUndone for those has been called.
+	promoted(lostSince time.Time)
 	// check comes before and after every step.
 	check()
 	// drain comes every second once the faults have ended, to give waiters what they wait for.
@@ -90,6 +93,7 @@ type world struct {
 	steps   int
 	weather weather
 	server  *server
+	replica *replica
 	clients []*client
 	names   []workload
 	keys    []string // of the names
@@ -125,6 +129,7 @@ func (t trial) run() (w *world, broken *violation) {
 	}()
 	w.weather = chooseWeather(w)
 	w.server = newServer(w, t.coverage)
+	w.replica = newReplica(w)
 	kind := workloadOf(t.seed)
 	w.log("", "%s; %v", kind.name, w.weather)
 	for i := range pick(w, 1, 1, 1, 2) {
