@@ -6,7 +6,7 @@
 //	go run ./examples/flashsale -strategy rlock -kill
 //
 // The strategies are in strategies.go; the other files run and measure them. The exit status
-// is 1 if a safe strategy sells more or fewer than it should, and 2 for bad flags.
+// is 1 if a safe strategy sells more or fewer than it should or an order fails, and 2 for bad flags.
 package main
 
 import (
@@ -59,6 +59,9 @@ func compare(ctx context.Context, env *demo.Env, cfg config) error {
 		printRow(s, result)
 		if err := result.audit(); err != nil && !s.control {
 			failures = append(failures, fmt.Errorf("%s: %w", s.name, err))
+		}
+		if len(result.failures) > 0 {
+			failures = append(failures, fmt.Errorf("%s: %d orders failed, the first with: %s", s.name, len(result.failures), result.failures[0]))
 		}
 	}
 	return errors.Join(failures...)

@@ -12,12 +12,14 @@ import (
 
 // result is how a sale went.
 type result struct {
-	stock    int
-	left     int      // the stock in Redis afterwards
-	sold     []string // the buyers that Redis has on record
-	waits    []time.Duration
-	commands int64
-	elapsed  time.Duration
+	stock     int
+	left      int      // the stock in Redis afterwards
+	recorded  []string // the buyers that Redis has on record
+	confirmed []string // the buyers who were told that they have an item
+	failures  []string // the error of each order that failed
+	waits     []time.Duration
+	commands  int64
+	elapsed   time.Duration
 }
 
 // holdSale stocks the shop, lets the processes sell, and reads the books.
@@ -55,7 +57,7 @@ func holdSale(ctx context.Context, env *demo.Env, cfg config, s strategy) (resul
 		return r, err
 	}
 	r.stock, r.left = cfg.stock, int(left)
-	r.sold, err = rdb.Do(ctx, rdb.B().Lrange().Key(prefix+buyersName).Start(0).Stop(-1).Build()).AsStrSlice()
+	r.recorded, err = rdb.Do(ctx, rdb.B().Lrange().Key(prefix+buyersName).Start(0).Stop(-1).Build()).AsStrSlice()
 	return r, err
 }
 
@@ -88,22 +90,32 @@ func runWorkers(workers []*process, kill bool) (result, error) {
 			return r, err
 		}
 		r.waits = append(r.waits, report.Waits...)
+		r.confirmed = append(r.confirmed, report.Confirmed...)
+		r.failures = append(r.failures, report.Failures...)
 		r.commands += report.Commands
 	}
 	r.elapsed = time.Since(began)
 	return r, nil
 }
 
-// audit returns what is wrong with the books, if anything.
+// sold returns how many buyers can claim an item: those on record, and those who were told that they
+// have one. The record alone would hide a sale that a failover has undone.
+func (r result) sold() int { return len(distinct(slices.Concat(r.recorded, r.confirmed))) }
+
+func distinct(buyers []string) []string { return slices.Compact(slices.Sorted(slices.Values(buyers))) }
+
+// audit returns what is wrong with the books, if anything. An order that failed may leave an item unsold.
 func (r result) audit() error {
-	sold, due := len(r.sold), min(r.stock, len(r.waits))
+	sold := r.sold()
+	due := min(r.stock, len(r.waits))
+	unaccounted := r.stock - sold - r.left
 	switch {
-	case sold != due:
+	case len(distinct(r.recorded)) != len(r.recorded):
+		return fmt.Errorf("a buyer is among the %d on record twice", len(r.recorded))
+	case sold > due || sold < due-len(r.failures):
 		return fmt.Errorf("sold %d, not %d", sold, due)
-	case r.left != r.stock-sold:
+	case unaccounted < 0 || unaccounted > len(r.failures):
 		return fmt.Errorf("sold %d of %d, but %d are left", sold, r.stock, r.left)
-	case len(slices.Compact(slices.Sorted(slices.Values(r.sold)))) != sold:
-		return fmt.Errorf("a buyer is among the %d on record twice", sold)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/rcoord/rcoord/rwatch"
 )
 
-// A strategy is a way to serve one order: sell the buyer an item, if there is one.
+// A strategy is a way to serve one order: sell the buyer an item, if there is one, and confirm that.
 type strategy struct {
 	name  string
 	order func(s *shop, ctx context.Context, buyer string) error
@@ -35,6 +35,7 @@ var strategies = []strategy{
 	{name: "rlock", order: (*shop).withLock, leased: true},
 	{name: "fair", order: (*shop).withFairLock, leased: true},
 	{name: "exec", order: (*shop).withExec, leased: true},
+	{name: "plain", order: (*shop).withPlainWrites, leased: true},
 	{name: "counter", order: (*shop).withCounter},
 	{name: "script", order: (*shop).withScript},
 }
@@ -50,7 +51,11 @@ func (s *shop) sell(ctx context.Context, buyer string) error {
 	for _, reply := range s.rdb.DoMulti(ctx, s.writeStock(stock-1), s.record(buyer)) {
 		err = errors.Join(err, reply.Error())
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	s.confirm(buyer)
+	return nil
 }
 
 // withMutex is right for one process, and oversells as soon as there are two.
@@ -85,7 +90,7 @@ func (s *shop) withSetNX(ctx context.Context, buyer string) error {
 // withWatch takes no lock. If the stock changes before the write, the function runs again.
 func (s *shop) withWatch(ctx context.Context, buyer string) error {
 	for {
-		_, err := rwatch.Do(ctx, s.client, []string{s.Prefix + stockName}, func(ctx context.Context, tx *rwatch.Tx) error {
+		replies, err := rwatch.Do(ctx, s.client, []string{s.Prefix + stockName}, func(ctx context.Context, tx *rwatch.Tx) error {
 			stock, err := tx.Read(ctx, s.readStock()).AsInt64()
 			if err != nil || stock <= 0 {
 				return err
@@ -94,6 +99,9 @@ func (s *shop) withWatch(ctx context.Context, buyer string) error {
 			tx.Queue(s.writeStock(stock-1), s.record(buyer))
 			return nil
 		})
+		if err == nil && len(replies) > 0 {
+			s.confirm(buyer)
+		}
 		// Do's attempts are bounded. These buyers never give up.
 		if !errors.Is(err, rwatch.ErrConflict) {
 			return err
@@ -101,24 +109,19 @@ func (s *shop) withWatch(ctx context.Context, buyer string) error {
 	}
 }
 
-// withLock runs sell under a lock that every process shares.
+// withLock sells under a lock that every process shares.
 func (s *shop) withLock(ctx context.Context, buyer string) error {
-	return rlock.New(s.client, lockName).Do(ctx, func(ctx context.Context) error {
-		return s.sell(ctx, buyer)
-	})
+	return s.sellUnder(ctx, rlock.New(s.client, lockName), buyer)
 }
 
 // withFairLock also serves the buyers strictly in the order of their arrival.
 func (s *shop) withFairLock(ctx context.Context, buyer string) error {
-	return rlock.NewFair(s.client, lockName).Do(ctx, func(ctx context.Context) error {
-		return s.sell(ctx, buyer)
-	})
+	return s.sellUnder(ctx, rlock.NewFair(s.client, lockName), buyer)
 }
 
-// withExec writes through the lock. Redis refuses the write if this process was paused for so
-// long that the lock has passed to another.
-func (s *shop) withExec(ctx context.Context, buyer string) error {
-	mu := rlock.New(s.client, lockName)
+// sellUnder writes through the lock, with Exec. So the sale outlasts a failover, as the lock does.
+// And Redis refuses the write if this process was paused for so long that another has the lock.
+func (s *shop) sellUnder(ctx context.Context, mu *rlock.Mutex, buyer string) error {
 	return mu.Do(ctx, func(ctx context.Context) error {
 		stock, err := s.rdb.Do(ctx, s.readStock()).AsInt64()
 		if err != nil || stock <= 0 {
@@ -126,12 +129,48 @@ func (s *shop) withExec(ctx context.Context, buyer string) error {
 		}
 		s.checkout()
 		_, err = mu.Exec(ctx, s.writeStock(stock-1), s.record(buyer))
-		return err
+		if err != nil {
+			return err
+		}
+		s.confirm(buyer)
+		return nil
+	})
+}
+
+// withExec also reads through the lock. That read always comes from the server that has the lock,
+// and never from a replica or from a primary that has just been replaced.
+func (s *shop) withExec(ctx context.Context, buyer string) error {
+	mu := rlock.New(s.client, lockName)
+	return mu.Do(ctx, func(ctx context.Context) error {
+		replies, err := mu.Exec(ctx, s.readStock())
+		if err != nil {
+			return err
+		}
+		stock, err := replies[0].AsInt64()
+		if err != nil || stock <= 0 {
+			return err
+		}
+		s.checkout()
+		_, err = mu.Exec(ctx, s.writeStock(stock-1), s.record(buyer))
+		if err != nil {
+			return err
+		}
+		s.confirm(buyer)
+		return nil
+	})
+}
+
+// withPlainWrites runs sell under the lock. The lock outlasts a failover, but sell's plain commands
+// wait for no replica. So a failover can undo the last sales, and those items are then sold again.
+func (s *shop) withPlainWrites(ctx context.Context, buyer string) error {
+	return rlock.New(s.client, lockName).Do(ctx, func(ctx context.Context) error {
+		return s.sell(ctx, buyer)
 	})
 }
 
 // withCounter treats the stock as permits that are never given back, so checkouts run side by
-// side. A process that dies between the two steps leaves an item unsold.
+// side. A process that dies between the two steps leaves an item unsold. A failover never sells an
+// item twice, but it can lose the record, which is a plain command.
 func (s *shop) withCounter(ctx context.Context, buyer string) error {
 	err := rsemaphore.NewCounter(s.client, stockName).TryAcquire(ctx, 1)
 	if errors.Is(err, rsemaphore.ErrNotAcquired) {
@@ -141,7 +180,12 @@ func (s *shop) withCounter(ctx context.Context, buyer string) error {
 		return err
 	}
 	s.checkout()
-	return s.rdb.Do(ctx, s.record(buyer)).Error()
+	err = s.rdb.Do(ctx, s.record(buyer)).Error()
+	if err != nil {
+		return err
+	}
+	s.confirm(buyer)
+	return nil
 }
 
 var takeOne = rueidis.NewLuaScript(`
@@ -151,11 +195,12 @@ redis.call('RPUSH', KEYS[2], ARGV[1])
 return 1`)
 
 // withScript needs no rcoord at all: when the whole decision fits in Redis, one script beats
-// any lock.
+// any lock. But it waits for no replica, so a failover can undo the last sales.
 func (s *shop) withScript(ctx context.Context, buyer string) error {
 	sold, err := takeOne.Exec(ctx, s.rdb, []string{s.Prefix + stockName, s.Prefix + buyersName}, []string{buyer}).AsBool()
 	if sold {
 		s.checkout()
+		s.confirm(buyer)
 	}
 	return err
 }

@@ -16,7 +16,7 @@ func printHeader() {
 func printRow(s strategy, r result) {
 	waits := slices.Sorted(slices.Values(r.waits))
 	orders := float64(len(waits))
-	fmt.Printf(rowFormat, s.name, len(r.sold), max(len(r.sold)-r.stock, 0),
+	fmt.Printf(rowFormat, s.name, r.sold(), max(r.sold()-r.stock, 0),
 		fmt.Sprintf("%.0f", orders/r.elapsed.Seconds()),
 		milliseconds(waits[(len(waits)*99-1)/100]), milliseconds(waits[len(waits)-1]),
 		fmt.Sprintf("%.1f", float64(r.commands)/orders), verdict(s, r))
@@ -32,6 +32,8 @@ func verdict(s strategy, r result) string {
 		return "right, by luck"
 	case wrong:
 		return "WRONG"
+	case len(r.failures) > 0:
+		return fmt.Sprintf("not oversold; %d orders failed", len(r.failures))
 	default:
 		return "exact"
 	}

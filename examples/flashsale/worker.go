@@ -31,6 +31,9 @@ const (
 	lockName   = "lock"
 )
 
+// pauseAfterFailure keeps a short outage, such as a failover, from turning every buyer away.
+const pauseAfterFailure = 250 * time.Millisecond
+
 // job is one process's part in a sale.
 type job struct {
 	URL, Prefix, Strategy        string
@@ -42,8 +45,10 @@ type job struct {
 
 // report is what a worker measured.
 type report struct {
-	Waits    []time.Duration // for each buyer, from order to answer
-	Commands int64
+	Waits     []time.Duration // for each buyer, from order to answer
+	Commands  int64
+	Confirmed []string // the buyers who were told that they have an item
+	Failures  []string // the error of each order that failed
 }
 
 // shop is what the buyers of one process share.
@@ -54,6 +59,23 @@ type shop struct {
 	mu     sync.Mutex
 	// checkout stands for the work between seeing an item and having sold it.
 	checkout func()
+
+	reportMu sync.Mutex
+	report   report
+}
+
+// confirm tells a buyer that the item is theirs. Nothing that happens to Redis can take that back.
+func (s *shop) confirm(buyer string) {
+	s.reportMu.Lock()
+	defer s.reportMu.Unlock()
+	s.report.Confirmed = append(s.report.Confirmed, buyer)
+}
+
+// fail notes an order that failed. It is not tried again, because it may have been recorded.
+func (s *shop) fail(err error) {
+	s.reportMu.Lock()
+	defer s.reportMu.Unlock()
+	s.report.Failures = append(s.report.Failures, err.Error())
 }
 
 // work is a worker's whole life.
@@ -96,7 +118,9 @@ func work(stdin io.Reader, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return out.Encode(report{Waits: waits, Commands: sent.Load()})
+	s.report.Waits = waits
+	s.report.Commands = sent.Load()
+	return out.Encode(s.report)
 }
 
 // serve takes every buyer's order, and returns how long each waited for an answer.
@@ -113,7 +137,11 @@ func (s *shop) serve(ctx context.Context) ([]time.Duration, error) {
 			began := time.Now()
 			err := strategy.order(s, ctx, fmt.Sprintf("buyer-%d-%d", s.Process, i))
 			waits[i] = time.Since(began)
-			return err
+			if err != nil && ctx.Err() == nil {
+				s.fail(err)
+				time.Sleep(pauseAfterFailure)
+			}
+			return ctx.Err()
 		})
 	}
 	return waits, buyers.Wait()

@@ -63,7 +63,7 @@ func testFlashSale(t *testing.T, program string) {
 			require.Equal(t, r.sold-stock, r.oversold, strategy)
 		}
 	}
-	const safe = "setnx,watch,rlock,fair,exec,counter,script"
+	const safe = "setnx,watch,rlock,fair,exec,plain,counter,script"
 
 	t.Run("stock 1000, 10000 buyers", func(t *testing.T) {
 		t.Parallel()
@@ -83,6 +83,11 @@ func testFlashSale(t *testing.T, program string) {
 	t.Run("more stock than buyers", func(t *testing.T) {
 		t.Parallel()
 		requireSold(t, 7, sale(t, safe, "-stock 100 -buyers 7 -processes 3"))
+	})
+
+	t.Run("a failover", func(t *testing.T) {
+		t.Parallel()
+		testFailover(t, program)
 	})
 
 	t.Run("a killed holder", func(t *testing.T) {
