@@ -107,7 +107,7 @@ func TestPlantedBugs(t *testing.T) {
 	}
 	for _, b := range bugs {
 		t.Run(b.Name, func(t *testing.T) {
-			failed := sweep(trial{seed: 1, prefix: b.Name}, 3000, 1)
+			failed := sweep(trial{seed: 1, prefix: b.Name}, 10000, 1)
 			require.NotEmpty(t, failed, "the bug went unnoticed")
 			_, without := trial{seed: failed[0].seed}.run()
 			require.Nil(t, without, "seed %d fails without the bug too", failed[0].seed)

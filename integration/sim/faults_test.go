@@ -53,13 +53,10 @@ var episodes = []episode{
 }
 
 // replicaEpisodes are for the runs that have a replica.
-var replicaEpisodes = []struct {
-	likelihood float64 // as a multiple of a mishap's
-	episode
-}{
-	{2.5, episode{"failover", func(w *world, _ *client, d time.Duration) { w.replica.failOver(d) }}},
-	{0.7, episode{"dead replica", func(w *world, _ *client, d time.Duration) { w.replica.stopFor(dead, d) }}},
-	{0.7, episode{"hung replica", func(w *world, _ *client, d time.Duration) { w.replica.stopFor(hung, pick(w, d, d, 10*s+d)) }}},
+var replicaEpisodes = []episode{
+	{"failover", func(w *world, _ *client, d time.Duration) { w.replica.failOver(d) }},
+	{"dead replica", func(w *world, _ *client, d time.Duration) { w.replica.stopFor(dead, d) }},
+	{"hung replica", func(w *world, _ *client, d time.Duration) { w.replica.stopFor(hung, pick(w, d, d, 10*s+d)) }},
 }
 
 // weather is what the seed has chosen for a run.
@@ -74,6 +71,8 @@ type weather struct {
 	mode     store.Mode
 	ack      conn.Ack
 	lag      time.Duration // the most by which the replica is behind; 0 if there is none
+
+	aimsFailovers bool // they come at chosen writes
 }
 
 func (we weather) hasReplica() bool { return we.lag > 0 }
@@ -121,10 +120,11 @@ func chooseWeather(w *world) weather {
 		}
 	}
 	for _, e := range replicaEpisodes {
-		if we.hasReplica() && w.chance(share*e.likelihood) {
-			we.episodes = append(we.episodes, e.episode)
+		if we.hasReplica() && w.chance(share) {
+			we.episodes = append(we.episodes, e)
 		}
 	}
+	we.aimsFailovers = we.hasReplica() && w.chance(0.35)
 	if w.chance(share / 3) {
 		we.broken = pick(w, slow, deaf)
 	}
@@ -140,6 +140,9 @@ func (we weather) String() string {
 	}
 	for _, e := range we.episodes {
 		parts = append(parts, e.name)
+	}
+	if we.aimsFailovers {
+		parts = append(parts, "aimed failovers")
 	}
 	return strings.Join(parts, ", ")
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord/integration/model"
+	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/store"
 )
 
 // replicaState is what has become of the replica.
@@ -28,6 +30,7 @@ type replica struct {
 	// unwaited is how many writes the primary had when somebody last relied on them without waiting
 	// for the replica. Nothing is promised of those, so a promotion takes care not to lose them.
 	unwaited int
+	seen     map[writeKind]int // how many writes of each kind there have been
 }
 
 // replicated is what one command or script has changed.
@@ -54,7 +57,7 @@ const (
 )
 
 func newReplica(w *world) *replica {
-	r := &replica{world: w, state: absent, data: map[string]model.Dump{}}
+	r := &replica{world: w, state: absent, data: map[string]model.Dump{}, seen: map[writeKind]int{}}
 	if w.weather.hasReplica() {
 		r.state = following
 	}
@@ -184,13 +187,36 @@ func (r *replica) troubleClients(d time.Duration) {
 	r.server.trouble(d + r.weather.ack.Timeout)
 }
 
+// mayFailOverAt comes before a request's write is sent to the replica, and sometimes makes it the
+// first that a failover loses. Failovers at random times would seldom hit the rarer kinds of write,
+// so the chance falls with each write of the same kind.
+func (r *replica) mayFailOverAt(call *conn.Call) {
+	if !r.weather.aimsFailovers || r.healed {
+		return
+	}
+	kind := writeKind{call.Script, !call.Until.IsZero()}
+	r.seen[kind]++
+	chance := 0.3
+	if call.Inbox || call.Script.Name == "renew" && !kind.renewal {
+		chance = 0.05 // Every acquire has these, and they would leave no turn to the rest.
+	}
+	if r.chance(chance / float64(r.seen[kind])) {
+		r.failOver(r.between(10*ms, s))
+	}
+}
+
+type writeKind struct {
+	script  *store.Script
+	renewal bool
+}
+
 // failOver has the replica fall behind for a while, and then take the place of the primary, which
 // comes back as its replica after d.
 func (r *replica) failOver(d time.Duration) {
 	if r.state != following {
 		return
 	}
-	behind := pick(r.world, 0, r.between(5*ms, 500*ms), r.between(200*ms, 3*s))
+	behind := pick(r.world, r.between(100*us, 5*ms), r.between(5*ms, 500*ms), r.between(500*ms, 3*s))
 	r.become(hung)
 	r.server.trouble(behind)
 	r.after(behind, func() {

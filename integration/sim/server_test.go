@@ -123,6 +123,9 @@ func (sv *server) run(c *client, call *conn.Call, words []string, abortAt int) *
 	sv.changed, sv.commands = nil, nil
 	reply, aborted := sv.redis.DoAborting(sv.now, words, abortAt)
 	x := &execution{client: c, call: call, commands: sv.commands, changed: sv.changed, reply: reply}
+	if len(x.changed) > 0 {
+		sv.replica.mayFailOverAt(call)
+	}
 	sv.replica.replicate(x.changed)
 	if aborted {
 		sv.log("redis", "aborts the script at command %d, after %v", abortAt, x.commands[max(len(x.commands)-3, 0):])
