@@ -86,9 +86,6 @@ func (a *actor) draw() plan {
 	case oneIn(rng, 8): // Never with a minimum hold, which Resume would end.
 		p.transfer, p.haste = true, between(rng, 0, 5*ms)
 	}
-	if veteran() {
-		p.minHold = 0 // The last release can cut it short, or leave the key without a TTL.
-	}
 	p.do = !p.transfer && oneIn(rng, 2)
 	p.downgrade = o.limit == everyone && !p.sharing && p.minHold == 0 && oneIn(rng, 2)
 	return p

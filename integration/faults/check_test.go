@@ -114,6 +114,8 @@ type ledger struct {
 	journal []string
 }
 
+const writeIsGone = "was acknowledged, and is gone"
+
 func checkCounter(events []event, object string, l ledger) (found []violation) {
 	complain := func(format string, args ...any) {
 		found = append(found, exactness.broken(object+": "+format, args...))
@@ -137,7 +139,7 @@ func checkCounter(events []event, object string, l ledger) (found []violation) {
 				complain("%s wrote %d as increment number %d", e.ID, e.N, place[e.ID])
 			}
 		case e.Verb == wrote && !ran:
-			complain("the write of %s was acknowledged, and is gone", e.ID)
+			complain("the write of %s %s", e.ID, writeIsGone)
 		case e.Verb == unwritten && ran:
 			complain("the write of %s ran, though Exec said: %s", e.ID, e.Text)
 		}

@@ -48,7 +48,7 @@ func (c *crew) replace(worker int) {
 	c.orders.Process++
 	o, binary := c.orders, ""
 	if c.isVeteran(worker) {
-		o.Vault, binary = "", c.release // The release does not ride out a refused password.
+		binary = c.release
 	}
 	arg, err := json.Marshal(o)
 	if err != nil {

@@ -17,10 +17,14 @@
 //   - A rate limiter admits no more than its limit in any span.
 //   - Every error is one that the call documents.
 //
-// In the mixed scenario one worker runs on the last release, so what that lacks is in newer_test.go.
+// In the mixed scenario one worker runs on the last release, and is held to the same checks.
 //
-// No violation is excused, so the servers are set up to keep what they acknowledge: they restart
-// from an append-only file, and where a failover could lose writes the workers use WithReplicaAck.
+// The servers restart from an append-only file. Before a primary crashes, its replica is stalled or
+// disconnected, so the promotion loses writes. The workers set no option, except in one scenario that
+// has WithReplicaAck. A promotion comes only when they have had the time to notice the replica, and
+// before they count it as gone. It is excused only what waits for no replica: a rate limiter's
+// admissions around it, the units that a failed acquire gives back to a Counter, and a result of
+// ronce that others have read before its runner was told that it is kept.
 //
 //	go test -race ./integration/faults                                # each fault once, and the planted bugs
 //	RCOORD_SOAK=10m go test -v -count=1 -run Soak ./integration/faults # add -timeout 0 for more than 10m

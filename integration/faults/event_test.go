@@ -64,6 +64,8 @@ const (
 	uncounted verb = "uncounted" // the only call with that ID said that it had no effect
 	opened    verb = "opened"    // Wait returned nil
 
+	promoted verb = "promoted" // the admissions from Since on may be lost, because they wait for no replica
+
 	surprise verb = "surprise" // a call returned an error that it should not
 	idle     verb = "idle"     // the worker has stopped its actors, and its client is still open
 	note     verb = "note"     // for whoever reads the history: a fault, a warning, an error

@@ -43,21 +43,20 @@ func TestMain(m *testing.M) {
 var scenarios = []scenario{
 	{name: "standalone", spec: harness.Spec{Topology: harness.Standalone}, faults: commonFaults},
 	{
-		name: "sentinel-acked", spec: harness.Spec{Topology: harness.Sentinel}, acked: true,
+		name: "moving", spec: movingAddress,
+		faults: []*fault{droppedReplies, blackHole, killedWorker, pausedWorker, stalledServer, rotation, movedAddress, crashMove, silentMove},
+	},
+	{
+		name: "sentinel", spec: harness.Spec{Topology: harness.Sentinel},
 		faults: slices.Concat(commonFaults, []*fault{failover, crashFailover}),
 	},
 	{
-		// A Cluster's planned failover waits for the replica to catch up, so it loses nothing.
-		name: "cluster", spec: harness.Spec{Topology: harness.Cluster, Settings: []string{"cluster-replica-no-failover yes"}},
-		faults: slices.Concat(commonFaults, []*fault{failover, migration}),
+		name: "cluster", spec: harness.Spec{Topology: harness.Cluster},
+		faults: slices.Concat(commonFaults, []*fault{failover, crashFailover, migration}),
 	},
 	{
-		name: "cluster-acked", spec: harness.Spec{Topology: harness.Cluster}, acked: true,
+		name: "cluster-strict", spec: harness.Spec{Topology: harness.Cluster}, ack: strictAck,
 		faults: []*fault{droppedReplies, blackHole, killedWorker, pausedWorker, restart, failover, crashFailover, migration},
-	},
-	{
-		name: "moving-acked", spec: harness.Spec{Topology: harness.Standalone, Replicas: 1}, acked: true,
-		faults: []*fault{droppedReplies, blackHole, killedWorker, stalledServer, rotation, movedAddress, silentMove},
 	},
 	{name: "mixed", spec: harness.Spec{Topology: harness.Standalone}, mixed: true, faults: commonFaults},
 }

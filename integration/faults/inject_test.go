@@ -93,9 +93,9 @@ var (
 	scriptFlush = &fault{"SCRIPT FLUSH", onServer, func(tr *trial, _ blow) error {
 		return tr.env.OnAll("SCRIPT", "FLUSH")
 	}}
-	restart       = &fault{"server restart", onServer, reshape((*harness.Deployment).Restart)}
-	failover      = &fault{"planned failover", onServer, reshape((*harness.Deployment).Failover)}
-	crashFailover = &fault{"crash failover", onServer, reshape((*harness.Deployment).CrashFailover)}
+	restart = &fault{"server restart", onServer, func(tr *trial, b blow) error {
+		return tr.reshape(func() error { return tr.env.Restart(b.key) })
+	}}
 
 	stalledServer = &fault{"stalled server", onServer, func(tr *trial, b blow) error {
 		primary, err := tr.env.Primary(b.key)
@@ -108,29 +108,6 @@ var (
 	}}
 	rotation = &fault{"rotated credentials", onServer, func(tr *trial, b blow) error {
 		return tr.rotate(fmt.Sprint(b.rng.Uint64()), b.length)
-	}}
-
-	// The old primary lives on as a replica, and keeps its connections.
-	movedAddress = &fault{"moved address", onServer, func(tr *trial, b blow) error {
-		return reshape(func(d *harness.Deployment, key string) error {
-			return errors.Join(d.Failover(key), tr.redirect())
-		})(tr, b)
-	}}
-	// The old primary dies, and for a while nothing tells its connections.
-	silentMove = &fault{"moved address, after a silent death", onServer, func(tr *trial, b blow) error {
-		return reshape(func(d *harness.Deployment, key string) error {
-			old, err := d.Primary(key)
-			if err != nil {
-				return err
-			}
-			for _, link := range tr.crew.links {
-				link.BlackHole(old.Addr())
-				defer link.Heal()
-			}
-			err = errors.Join(d.CrashFailover(key), tr.redirect())
-			time.Sleep(b.length)
-			return err
-		})(tr, b)
 	}}
 
 	migration = &fault{"slot migration", onServer, func(tr *trial, b blow) error {
@@ -172,28 +149,15 @@ func meddle(action proxy.Action, match proxy.Match, n int) func(*trial, blow) er
 
 // reshape makes a change to the servers. It ends when the primary has its replica again, because
 // until then WithReplicaAck lets nothing through.
-func reshape(change func(*harness.Deployment, string) error) func(*trial, blow) error {
-	return func(tr *trial, b blow) error {
-		if err := persist(func() error { return durable(tr.env.Nodes()) }); err != nil {
-			return err
-		}
-		if err := change(tr.env.Deployment, b.key); err != nil {
-			return err
-		}
-		return tr.env.Settle()
-	}
-}
-
-// redirect has every client's address lead to the present primary.
-func (tr *trial) redirect() error {
-	primary, err := tr.env.Primary("")
-	if err != nil {
+func (tr *trial) reshape(change func() error) error {
+	if err := persist(func() error { return durable(tr.env.Nodes()) }); err != nil {
 		return err
 	}
-	for _, link := range tr.crew.links {
-		err = errors.Join(err, link.Redirect(primary.Addr()))
+	tr.replicaIsNew = true
+	if err := change(); err != nil {
+		return err
 	}
-	return errors.Join(err, tr.link.Redirect(primary.Addr()))
+	return tr.env.Settle()
 }
 
 // durable fails while a node is making its append-only file anew, as one does after a full

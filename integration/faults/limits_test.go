@@ -15,14 +15,19 @@ const (
 )
 
 // checkRates counts, for each span of up to three periods, the calls that lie wholly within it.
+// It leaves out the calls that a promotion may have lost.
 func checkRates(events []event) (found []violation) {
+	promotions := slices.DeleteFunc(slices.Clone(events), func(e event) bool { return e.Verb != promoted })
+	mayBeLost := func(call event) bool {
+		return slices.ContainsFunc(promotions, func(p event) bool { return call.At >= p.Since && call.Since <= p.At })
+	}
 	for name, most := range map[string]func(time.Duration) int64{
 		smooth: func(d time.Duration) int64 { return quota + int64(quota*d/period) },
 		window: func(d time.Duration) int64 { return quota + int64(d/period*quota) },
 	} {
 		var calls []event
 		for _, e := range events {
-			if e.Verb == admitted && e.Object == name {
+			if e.Verb == admitted && e.Object == name && !mayBeLost(e) {
 				calls = append(calls, e)
 			}
 		}

@@ -57,16 +57,13 @@ var keyed = object{name: "keyed", tag: "b", limit: 1, lease: shortLease}
 // locks is all whose holds are checked.
 var locks = append(slices.Clip(objects), keyed)
 
-// newcomer is a primitive that the last release lacks.
-type newcomer struct {
+// extra is a primitive that is not used through a gate.
+type extra struct {
 	name   string
 	actors int
 	// start is called once in a worker, and returns what each of its actors does again and again.
 	start func(*worker) (turn func(*actor))
 }
-
-// newcomers is empty in a build on the last release.
-var newcomers []newcomer
 
 // actors is how many goroutines of each worker use the object.
 func (o object) actors() int {

@@ -44,7 +44,7 @@ func (w *worker) trade(call int, rng *rand.Rand) {
 	e.Verb = changed
 	if w.failed("change a counter", err, documented...) {
 		switch e.Text = err.Error(); {
-		case errors.Is(err, rcoord.ErrUnknownOutcome), take && w.Acked: // A failover can undo the giving back.
+		case errors.Is(err, rcoord.ErrUnknownOutcome), take && w.Failovers: // A failover can undo the giving back.
 			e.Verb = note
 		case take:
 			e.Verb = forgone

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -28,7 +29,7 @@ const shown = 10
 type scenario struct {
 	name   string
 	spec   harness.Spec
-	acked  bool // the clients use WithReplicaAck
+	ack    ack
 	mixed  bool // one worker runs on the last release
 	faults []*fault
 }
@@ -46,6 +47,10 @@ type trial struct {
 	vault     string         // the file that has the workers' password
 	tally     *tally
 
+	ack            ack
+	replicaIsNew   bool // a replica has connected since the last promotion began
+	lastFaultEnded time.Time
+
 	lastRound func()
 	conducted chan struct{}
 }
@@ -60,7 +65,7 @@ func begin(t *testing.T, s scenario, seed uint64) *trial {
 	env := harness.Private(t, s.spec)
 	tr := &trial{
 		t: t, env: env, namespace: namespace(env.Prefix + s.name + ":"), history: newHistory(), tally: newTally(),
-		link: env.Proxy(), vault: filepath.Join(t.TempDir(), "password"), conducted: make(chan struct{}),
+		link: env.Proxy(), vault: filepath.Join(t.TempDir(), "password"), conducted: make(chan struct{}), ack: s.ack,
 	}
 	tr.link.StopLog()
 	require.NoError(t, tr.rotate("first", 0))
@@ -68,7 +73,8 @@ func begin(t *testing.T, s scenario, seed uint64) *trial {
 	rng := rand.New(rand.NewPCG(seed, crc64.Checksum([]byte(s.name), crc64.MakeTable(crc64.ISO))))
 	tr.schedule = &schedule{rng: rng, faults: s.faults, namespace: tr.namespace}
 
-	o := orders{Seed: rng.Uint64(), Namespace: tr.namespace, Acked: s.acked, Vault: tr.vault}
+	o := orders{Seed: rng.Uint64(), Namespace: tr.namespace, Ack: s.ack, Vault: tr.vault}
+	o.Failovers = slices.ContainsFunc(s.faults, (*fault).promotes)
 	tr.client = env.ClientOn(env.NewRedis(followTopology, harness.Through(tr.link)), append(o.clientOptions(), rcoord.WithLogger(slog.New(slog.DiscardHandler)))...)
 	tr.crew = newCrew(env, tr.history, o, release)
 	going, lastRound := context.WithCancel(t.Context())
@@ -87,11 +93,16 @@ func begin(t *testing.T, s scenario, seed uint64) *trial {
 		}
 	})
 	tr.awaitProgress("the start", now(), false)
+	tr.replicaIsNew = true
+	tr.lastFaultEnded = time.Now()
 	return tr
 }
 
 // suffer injects a step's faults, and requires that the workers get on afterwards.
 func (tr *trial) suffer(s step) {
+	if slices.ContainsFunc(s, blow.promotes) {
+		tr.awaitReplicasNoticed()
+	}
 	tr.history.note("BEGIN %v", s)
 	// Only the first can be a fault of a process, which needs the test's goroutine.
 	var second <-chan error
@@ -104,6 +115,7 @@ func (tr *trial) suffer(s step) {
 		err = errors.Join(err, <-second)
 	}
 	end := now()
+	tr.lastFaultEnded = time.Now()
 	tr.history.note("END %v", s)
 	require.NoError(tr.t, err, "inject %v", s)
 	tr.awaitProgress(fmt.Sprint(s), end, false)
@@ -120,8 +132,8 @@ func (tr *trial) awaitProgress(after string, since instant, slowToo bool) {
 				actors = append(actors, actorID{worker, o.name, number})
 			}
 		}
-		for _, n := range newcomers {
-			for number := 0; number < n.actors && !tr.crew.isVeteran(worker); number++ {
+		for _, n := range extras {
+			for number := 0; number < n.actors; number++ {
 				actors = append(actors, actorID{worker, n.name, number})
 			}
 		}
@@ -165,17 +177,21 @@ func (tr *trial) finish() {
 	}
 	tr.crew.dismiss()
 
-	ledgers := map[string]ledger{}
-	for _, o := range objects {
-		journal, err := tr.env.Do("LRANGE", tr.namespace.journal(o), "0", "-1").AsStrSlice()
-		require.NoError(t, err)
-		ledgers[o.name] = ledger{tr.env.Int("GET", tr.namespace.counter(o)), journal}
-	}
-	tr.judge(books{ledgers, tr.readStocks()})
+	tr.judge(books{tr.readLedgers(), tr.readStocks()})
 	tr.tally.addEvents(tr.history.all())
 	for _, v := range []verb{held, fenced, wrote, opened, kept, minimum, resumed, changed, downgraded, stored, shared, admitted} {
 		require.Positive(t, tr.tally.verbs[v], "a history without %q events proves nothing", v)
 	}
+}
+
+func (tr *trial) readLedgers() map[string]ledger {
+	ledgers := map[string]ledger{}
+	for _, o := range objects {
+		journal, err := tr.env.Do("LRANGE", tr.namespace.journal(o), "0", "-1").AsStrSlice()
+		require.NoError(tr.t, err)
+		ledgers[o.name] = ledger{tr.env.Int("GET", tr.namespace.counter(o)), journal}
+	}
+	return ledgers
 }
 
 func (tr *trial) judge(b books) {

@@ -37,16 +37,22 @@ type orders struct {
 	Process   int // unique within the trial
 	Seed      uint64
 	Namespace namespace
-	Acked     bool
+	Ack       ack
+	Failovers bool   // a promotion can undo the writes that wait for no replica
 	Vault     string // the file that has the present password; empty for the default user
 }
 
-func (o orders) clientOptions() []rcoord.Option {
-	if o.Acked {
-		return []rcoord.Option{rcoord.WithReplicaAck(1, ackTimeout)}
-	}
-	return nil
-}
+// ack is how the clients wait for replicas.
+type ack string
+
+const (
+	defaultAck ack = ""
+	strictAck  ack = "strict"
+)
+
+var ackOptions = map[ack][]rcoord.Option{strictAck: {rcoord.WithReplicaAck(1, ackTimeout)}}
+
+func (o orders) clientOptions() []rcoord.Option { return slices.Clone(ackOptions[o.Ack]) }
 
 // followTopology has rueidis look for a missed failover as often as rcoord.Dial does.
 func followTopology(option *rueidis.ClientOption) {
@@ -125,7 +131,7 @@ func (w *worker) act() {
 	for _, o := range objects {
 		cast(o, o.actors(), (*actor).turn)
 	}
-	for _, n := range newcomers {
+	for _, n := range extras {
 		cast(object{name: n.name}, n.actors, n.start(w))
 	}
 	shop := fork(seeds)
@@ -142,18 +148,7 @@ func (w *worker) act() {
 }
 
 // say reports an event, as of now unless it has a time.
-// veteran reports whether this is a build on the last release. Its holds, fences and successes are
-// judged. What it says of a release or a failure is not: those answers were not always true.
-func veteran() bool { return len(newcomers) == 0 }
-
 func (w *worker) say(e event) {
-	switch {
-	case !veteran():
-	case e.Verb == unwritten:
-		e.Verb = unsure
-	case e.Verb == kept, e.Verb == forgone, e.Verb == unchanged, e.Verb == surprise:
-		e.Verb = note
-	}
 	if e.Worker, e.Process = w.Worker, w.Process; e.At == 0 {
 		e.At = now()
 	}

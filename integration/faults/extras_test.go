@@ -1,4 +1,4 @@
-//go:build unix && !release
+//go:build unix
 
 package faults
 
@@ -15,13 +15,11 @@ import (
 	"github.com/rcoord/rcoord/rrate"
 )
 
-func init() {
-	newcomers = []newcomer{
-		{keyed.name, 2, lockByName},
-		{onces, 2, func(*worker) func(*actor) { return (*actor).compute }},
-		{smooth, 1, limitWith(rrate.New)},
-		{window, 1, limitWith(rrate.NewWindow)},
-	}
+var extras = []extra{
+	{keyed.name, 2, lockByName},
+	{onces, 2, func(*worker) func(*actor) { return (*actor).compute }},
+	{smooth, 1, limitWith(rrate.New)},
+	{window, 1, limitWith(rrate.NewWindow)},
 }
 
 // hurry returns a ctx that now and then has a short deadline.
@@ -105,7 +103,7 @@ func (a *actor) compute() {
 	case a.failed("compute", err, documented...):
 	case ran:
 		say(event{Verb: stored, ID: result})
-	case a.Acked: // A reader does not wait for the replica.
+	case a.Failovers: // A reader does not wait for the replica.
 		say(event{Verb: shared, ID: result, N: 1})
 	default:
 		say(event{Verb: shared, ID: result})
