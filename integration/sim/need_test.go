@@ -18,20 +18,36 @@ const (
 // goneAfter is how long after a client has noticed a state its writes stop waiting for the replica.
 var goneAfter = map[replicaState]time.Duration{absent: 0, dead: 2500 * ms, hung: 10 * s}
 
+// need is what a client does with the writes that should wait for a replica.
+type need int
+
+const (
+	undecided need = iota // it holds them back
+	needed
+	unneeded
+)
+
 // replicaView is what a client with the default Ack knows of the replica.
 type replicaView struct {
-	need    conn.Need
+	need    need
 	changes int      // how many times the replica's state has changed
-	held    []func() // the attempts that are held back while the need is Undecided
+	held    []func() // the attempts that are held back while the need is undecided
 }
 
 // Need implements engine.Ports.
 func (c *client) Need(string) conn.Need {
+	if c.need() == unneeded {
+		return conn.Unneeded
+	}
+	return conn.Needed
+}
+
+func (c *client) need() need {
 	switch {
 	case c.weather.ack.Replicas == 0:
-		return conn.Unneeded
+		return unneeded
 	case c.weather.ack.Strict():
-		return conn.Needed
+		return needed
 	}
 	return c.view.need
 }
@@ -42,14 +58,14 @@ func (f *flight) asksForReplica() bool {
 }
 
 // need returns whether the call's next attempt has to wait for the replica.
-func (f *flight) need() conn.Need {
+func (f *flight) need() need {
 	if !f.asksForReplica() {
-		return conn.Unneeded
+		return unneeded
 	}
-	return f.Need(f.call.Keys[0])
+	return f.client.need()
 }
 
-func (c *client) doesWithoutReplica() bool { return !c.dead && c.Need("") == conn.Unneeded }
+func (c *client) doesWithoutReplica() bool { return !c.dead && c.need() == unneeded }
 
 // takeFirstCensus has a new client learn whether there is a replica.
 func (c *client) takeFirstCensus() {
@@ -65,7 +81,7 @@ func (c *client) noticeReplica() {
 	}
 	c.view.changes++
 	period := censusPeriod
-	if c.view.need == conn.Unneeded {
+	if c.view.need == unneeded {
 		period = arrivalPeriod
 	}
 	c.takeCensus(c.between(ms, period))
@@ -93,27 +109,27 @@ func (c *client) counted() {
 	state := c.replica.state
 	switch {
 	case state == following:
-		c.setNeed(conn.Needed)
+		c.setNeed(needed)
 		return
-	case c.view.need == conn.Unneeded:
+	case c.view.need == unneeded:
 		return
 	case state == hung:
-		c.setNeed(conn.Needed)
+		c.setNeed(needed)
 	case state == dead:
-		c.setNeed(conn.Undecided)
+		c.setNeed(undecided)
 	}
-	c.unlessChanged(goneAfter[state], func() { c.setNeed(conn.Unneeded) })
+	c.unlessChanged(goneAfter[state], func() { c.setNeed(unneeded) })
 }
 
-var needNames = map[conn.Need]string{conn.Undecided: "are held back", conn.Needed: "wait for the replica", conn.Unneeded: "do not wait"}
+var needNames = map[need]string{undecided: "are held back", needed: "wait for the replica", unneeded: "do not wait"}
 
-func (c *client) setNeed(need conn.Need) {
+func (c *client) setNeed(need need) {
 	if need == c.view.need {
 		return
 	}
 	c.log(c.name, "has writes that %s", needNames[need])
 	c.view.need = need
-	if need == conn.Unneeded {
+	if need == unneeded {
 		c.replica.notWaitedFor()
 	}
 	held := c.view.held

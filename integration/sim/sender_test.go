@@ -109,7 +109,7 @@ func (f *flight) attempt() {
 	if f.over {
 		return
 	}
-	if f.need() == conn.Undecided {
+	if f.need() == undecided {
 		f.latest = 0
 		f.view.held = append(f.view.held, f.attempt)
 		return
@@ -124,7 +124,7 @@ func (f *flight) attempt() {
 	if !call.Until.IsZero() {
 		patience = min(patience, max(call.Until.Sub(f.Now())/3, 50*ms)<<min(n-1, 2))
 	}
-	if f.need() == conn.Needed {
+	if f.need() == needed {
 		patience += f.weather.ack.Timeout
 	}
 	// After silence a copy goes on another connection, and the first answer wins.
@@ -150,7 +150,7 @@ func (f *flight) suffers(m mishap) bool {
 func (f *flight) send(n int) {
 	words, way := f.words(), f.way()
 	failAfter := func(d time.Duration, fault conn.Fault) { f.in(d, func() { f.failed(n, fault) }) }
-	acked := f.need() == conn.Needed
+	acked := f.need() == needed
 	unheard := func(*execution) {}
 	late := func() time.Duration { return f.between(5*ms, pick(f.world, 2*s, 8*s, store.Window-5*s)) }
 	switch {
@@ -264,7 +264,7 @@ func (f *flight) failed(n int, fault conn.Fault) {
 	f.latest, f.whole = 0, f.whole || fault.Cause == conn.Uncached
 	pause, again := f.call.Retry(f.Now(), fault)
 	switch {
-	case fault.Cause == conn.Shortfall && f.need() != conn.Needed:
+	case fault.Cause == conn.Shortfall && f.need() != needed:
 		f.soon(f.attempt) // The replica has gone meanwhile.
 	case again:
 		f.in(pause, f.attempt)
