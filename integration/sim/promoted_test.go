@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/rcoord/rcoord/internal/store"
 )
 
 // This file has what each workload makes of a promotion. The writes that it loses are taken out of
@@ -70,14 +72,17 @@ func (o *once) promoted(lostSince time.Time) {
 	o.follow(false)
 }
 
-// undoable allows for the units that a failed acquire gave back: no replica is waited for to have that.
+// undoable allows for the leave of a failed acquire, which waits for no replica. If it is lost, the
+// units that it gave back are taken again, or its ticket is back in the queue and may take them.
 func (k *counter) undoable(x *execution) {
-	if x == nil || x.call.Script.Name != "step" {
+	if x == nil || x.call.Script.Name != "step" || len(x.changed) == 0 {
 		return
 	}
-	for _, words := range x.commands {
-		if words[0] == "INCRBY" {
-			k.replica.ifUndone(func() { k.changes = append(k.changes, &change{least: -number(words[2])}) })
+	for move := range slices.Chunk(x.call.Args, 5) {
+		verb := store.Verb(move[0])
+		weight := number(move[3])
+		if verb == store.Leave || verb == store.LeaveTombstone {
+			k.replica.ifUndone(func() { k.changes = append(k.changes, &change{least: -weight}) })
 		}
 	}
 }
