@@ -49,6 +49,7 @@ func TestChecker(t *testing.T) {
 		const ms = instant(time.Millisecond)
 		return []event{{Since: from * ms, At: until * ms, Verb: admitted, Object: limiter, N: n}}
 	}
+	promotion := []event{{Verb: promoted, At: instant(50 * time.Millisecond)}}
 	type parts = [][]event
 	for name, c := range map[string]struct {
 		history parts
@@ -113,11 +114,13 @@ func TestChecker(t *testing.T) {
 		"result from nowhere":     {history: parts{runs, result(shared, "c", 1)}, broken: agreement},
 		"runs overlap":            {history: parts{hold("once:1", "a", 1, 1, 3), hold("once:1", "b", 1, 2, 4), hold("once:2", "c", 1, 2, 4)}, broken: exclusion},
 
-		"window is full twice":   {history: parts{admit(window, 20, 1, 2), admit(window, 20, 201, 202)}},
-		"window overflows":       {history: parts{admit(window, 20, 1, 2), admit(window, 1, 190, 191)}, broken: moderation},
-		"slow call may be later": {history: parts{admit(window, 20, 1, 2), admit(window, 1, 3, 300)}},
-		"burst, then the rate":   {history: parts{admit(smooth, 20, 1, 2), admit(smooth, 10, 101, 102)}},
-		"burst, then too much":   {history: parts{admit(smooth, 20, 1, 2), admit(smooth, 11, 101, 102)}, broken: moderation},
+		"window is full twice":       {history: parts{admit(window, 20, 1, 2), admit(window, 20, 201, 202)}},
+		"window overflows":           {history: parts{admit(window, 20, 1, 2), admit(window, 1, 190, 191)}, broken: moderation},
+		"promotion loses a call":     {history: parts{admit(window, 20, 1, 2), promotion, admit(window, 20, 100, 101)}},
+		"overflow after a promotion": {history: parts{promotion, admit(window, 20, 60, 61), admit(window, 1, 100, 101)}, broken: moderation},
+		"slow call may be later":     {history: parts{admit(window, 20, 1, 2), admit(window, 1, 3, 300)}},
+		"burst, then the rate":       {history: parts{admit(smooth, 20, 1, 2), admit(smooth, 10, 101, 102)}},
+		"burst, then too much":       {history: parts{admit(smooth, 20, 1, 2), admit(smooth, 11, 101, 102)}, broken: moderation},
 
 		"latch opens on time":   {history: parts{latch(1, armed, ""), latch(4, opened, ""), latch(2, counting, "a"), latch(3, counting, "b")}},
 		"latch opens early":     {history: parts{latch(1, armed, ""), latch(2, counting, "a"), latch(4, counting, "b"), latch(3, opened, "")}, broken: punctuality},
