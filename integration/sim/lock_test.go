@@ -276,6 +276,13 @@ func (l *lock) evict() {
 	}
 }
 
+// lateStep sometimes evicts the key, so that the copy could bring a hold back before its holder hears.
+func (l *lock) lateStep() {
+	if l.chance(0.1) {
+		l.evict()
+	}
+}
+
 func (l *lock) ran(x *execution) {
 	robbery := x != nil && x.call.Script.Name == "force"
 	if robbery && slices.Contains(x.changed, l.key) {

@@ -214,6 +214,9 @@ func (f *flight) carry(d time.Duration, words []string, then func(*execution)) {
 			then(nil)
 			return
 		}
+		if f.over && f.call.Inbox && !f.healed {
+			f.server.nameOf(f.call.Keys[0]).lateStep()
+		}
 		abortAt := 0
 		if f.befalls(abort) {
 			abortAt = 1 + f.rng.IntN(pick(f.world, 4, 12, 30))

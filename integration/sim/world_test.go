@@ -32,6 +32,8 @@ type workload interface {
 	call(c *client, done func())
 	// ran is told of each of the name's requests that Redis has run, or with nil of a foreign command.
 	ran(x *execution)
+	// lateStep comes just before Redis runs a copy of a step whose call is over.
+	lateStep()
 	// restarted is told that Redis has lost everything.
 	restarted()
 	// promoted is told that the replica has taken over, without the writes since a time. What was
@@ -53,6 +55,7 @@ type base struct {
 	key string
 }
 
+func (base) lateStep()  {}
 func (base) restarted() {}
 func (base) check()     {}
 func (base) drain()     {}
