@@ -133,7 +133,7 @@ func (tr *trial) awaitProgress(after string, since instant, slowToo bool) {
 			}
 		}
 		for _, n := range extras {
-			for number := 0; number < n.actors; number++ {
+			for number := range n.actors {
 				actors = append(actors, actorID{worker, n.name, number})
 			}
 		}
