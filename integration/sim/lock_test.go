@@ -42,6 +42,7 @@ type lock struct {
 	waitedAt time.Time // when somebody last stopped waiting,
 	gaveUpAt time.Time // and when without a hold
 	minimum  time.Time // until when the name has to stay taken
+	tickets  []string  // in the queue
 	tokens   []token
 	fences   []*hold
 	writes   map[string]*write
@@ -275,6 +276,13 @@ func (l *lock) evict() {
 	}
 }
 
+// lateStep sometimes evicts the key, so that the copy could bring a hold back before its holder hears.
+func (l *lock) lateStep() {
+	if l.chance(0.1) {
+		l.evict()
+	}
+}
+
 func (l *lock) ran(x *execution) {
 	robbery := x != nil && x.call.Script.Name == "force"
 	if robbery && slices.Contains(x.changed, l.key) {
@@ -292,6 +300,7 @@ func (l *lock) ran(x *execution) {
 		}
 	}
 	before := slices.DeleteFunc(slices.Clone(l.current), func(st *stake) bool { return !st.lent || st.used || !st.until.After(l.now) })
+	l.undoable()
 	admitted := l.read(l.base, robbery)
 	for _, st := range before {
 		if x != nil && !robbery && x.call.Script.Name != "rename" && !st.until.After(l.now) {
@@ -426,7 +435,7 @@ func (l *lock) checkLeftovers() {
 			}
 		}
 		for _, ticket := range queued(l.base, l.family) {
-			if strings.Contains(ticket, c.id) {
+			if strings.Contains(ticket, c.id) && !l.stake(ownerOf(ticket)).kept {
 				l.fail("leftover", "%s waits for %s for nobody", ticket, l.key)
 			}
 		}
