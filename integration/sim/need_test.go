@@ -29,9 +29,10 @@ const (
 
 // replicaView is what a client with the default Ack knows of the replica.
 type replicaView struct {
-	need    need
-	changes int      // how many times the replica's state has changed
-	held    []func() // the attempts that are held back while the need is undecided
+	need        need
+	neededUntil time.Time // on the client's clock
+	changes     int       // how many times the replica's state has changed
+	held        []func()  // the attempts that are held back while the need is undecided
 }
 
 // Need implements engine.Ports.
@@ -41,6 +42,9 @@ func (c *client) Need(string) conn.Need {
 	}
 	return conn.Needed
 }
+
+// NeededSince implements engine.Ports.
+func (c *client) NeededSince(t time.Time) bool { return c.view.neededUntil.After(t) }
 
 func (c *client) need() need {
 	switch {
@@ -128,6 +132,9 @@ func (c *client) setNeed(need need) {
 		return
 	}
 	c.log(c.name, "has writes that %s", needNames[need])
+	if c.view.need == needed {
+		c.view.neededUntil = c.Now()
+	}
 	c.view.need = need
 	if need == unneeded {
 		c.replica.notWaitedFor()

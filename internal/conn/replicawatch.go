@@ -78,12 +78,20 @@ func (w *replicaWatch) act(now time.Time) {
 		w.graceTimer = w.restart(w.graceTimer, w.graceEnd().Sub(now), func(time.Time) {})
 	}
 	if need != w.acted {
+		w.noteEndOfNeed(now)
 		w.acted = need
 		w.logNeed(need)
 		w.sender.moveQueued(now)
 	}
 	if need.Decided() {
 		w.resume(now)
+	}
+}
+
+// noteEndOfNeed comes before the need changes, or the watch stops.
+func (w *replicaWatch) noteEndOfNeed(now time.Time) {
+	if w.acted == Needed {
+		w.sender.neededUntil = now
 	}
 }
 

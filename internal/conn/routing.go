@@ -75,6 +75,13 @@ func (s *Sender) Need(key string) Need {
 	return s.needAt(addr, key, time.Now())
 }
 
+// NeededSince reports whether writes to some primary have stopped waiting for its replica since t.
+func (s *Sender) NeededSince(t time.Time) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.neededUntil.After(t)
+}
+
 // AwaitNeed is Need that waits until the need is decided.
 func (s *Sender) AwaitNeed(ctx context.Context, key string) (Need, error) {
 	began := time.Now()
@@ -118,6 +125,7 @@ func (s *Sender) reroute() {
 	for addr, w := range s.watches {
 		held = slices.AppendSeq(held, w.held.All())
 		if !s.slots.IsPrimary(addr) {
+			w.noteEndOfNeed(now)
 			w.stop()
 			delete(s.watches, addr)
 		}

@@ -63,15 +63,16 @@ type Sender struct {
 
 	finished chan struct{}
 
-	mu      sync.Mutex // never held during I/O or a call's Done
-	closed  bool
-	worked  bool                     // a request has been answered
-	lanes   map[route]*lane          // nil once finished
-	watches map[string]*replicaWatch // by the address of the primary
-	limits  agenda.Agenda[*Call]
-	pausing agenda.Agenda[*Call]
-	timer   *time.Timer
-	sweepAt time.Time // zero unless the timer is set
+	mu          sync.Mutex // never held during I/O or a call's Done
+	closed      bool
+	worked      bool                     // a request has been answered
+	lanes       map[route]*lane          // nil once finished
+	watches     map[string]*replicaWatch // by the address of the primary
+	neededUntil time.Time                // when writes to some primary last stopped waiting for its replica
+	limits      agenda.Agenda[*Call]
+	pausing     agenda.Agenda[*Call]
+	timer       *time.Timer
+	sweepAt     time.Time // zero unless the timer is set
 }
 
 // NewSender returns a Sender. It does no I/O.

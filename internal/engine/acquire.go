@@ -145,7 +145,7 @@ func (a *Acquisition) cancel(now time.Time, reason, unanswered error) {
 // not enough.
 func (a *Acquisition) Served(now time.Time) {
 	w := &a.waiter
-	acked := w.Err == nil && a.waitsForReplicas()
+	acked := w.Err == nil && (a.waitsForReplicas() || a.mayPredateFailover())
 	switch terms := w.Terms; {
 	case w.Err != nil:
 		a.rejected(now, w.Err)
@@ -166,6 +166,12 @@ func (a *Acquisition) Served(now time.Time) {
 // waitsForReplicas reports whether a grant counts only once a replica has it.
 func (a *Acquisition) waitsForReplicas() bool {
 	return a.engine.ports.Need(a.object.Key) != conn.Unneeded
+}
+
+// mayPredateFailover reports whether the grant may be from a primary that has since been replaced by
+// its replica. The new primary then has no replica to wait for, but it may lack the grant.
+func (a *Acquisition) mayPredateFailover() bool {
+	return a.engine.ports.NeededSince(a.waiter.Validity.Since)
 }
 
 // ackTimeout returns how much longer a request may take because it waits for replicas.

@@ -22,8 +22,10 @@ type ports struct {
 
 func (p *ports) Now() time.Time        { return p.now }
 func (p *ports) Need(string) conn.Need { return conn.Needed }
-func (p *ports) WakeAt(time.Time)      {}
-func (p *ports) Submit(c *conn.Call)   { p.last = c }
+
+func (p *ports) NeededSince(time.Time) bool { return true }
+func (p *ports) WakeAt(time.Time)           {}
+func (p *ports) Submit(c *conn.Call)        { p.last = c }
 
 func TestCounterUnitsThatRedisHasForgottenBeforeTheirAcknowledgementAreNotAskedForAgain(t *testing.T) {
 	p := &ports{now: time.Unix(1000, 0)}

@@ -29,10 +29,11 @@ type Ports interface {
 	Since(time.Time) time.Duration
 	// WakeAt has Tick called at a time, in place of any earlier wish.
 	WakeAt(time.Time)
-	// Submit, Cancel and Need are those of [conn.Sender].
+	// Submit, Cancel, Need and NeededSince are those of [conn.Sender].
 	Submit(*conn.Call)
 	Cancel(c *conn.Call, onlyUnsent bool) (conn.Reply, bool)
 	Need(key string) conn.Need
+	NeededSince(time.Time) bool
 	// Listen and Tracks are those of [listen.Hub].
 	Listen(store.Target, func(listen.Event)) (stop func())
 	Tracks() bool
