@@ -104,8 +104,7 @@ func (k *counter) call(c *client, done func()) {
 	}
 }
 
-func (k *counter) ran(x *execution) {
-	k.undoable(x)
+func (k *counter) ran(*execution) {
 	k.value, k.changed = 0, true
 	if key := k.server.look(k.key); key.Type == "string" {
 		k.value, _ = strconv.ParseInt(key.Value[0], 10, 64)

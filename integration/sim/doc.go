@@ -35,7 +35,6 @@
 // checks allow for the writes that wait for no replica, and for nothing else:
 //
 //   - A hold or a place in a queue can come back after its release, until it expires.
-//   - A Counter can lose the units of an acquire that failed just before.
 //   - A latch's waiter can hear of the end of a round that then goes on.
 //   - By default a rate limiter can forget its last admissions.
 //

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/rcoord/rcoord/internal/store"
 )
 
 // This file has what each workload makes of a promotion. The writes that it loses are taken out of
@@ -70,21 +68,6 @@ func (r *run) undoable(o *once) {
 func (o *once) promoted(lostSince time.Time) {
 	o.lock.promoted(lostSince)
 	o.follow(false)
-}
-
-// undoable allows for the leave of a failed acquire, which waits for no replica. If it is lost, the
-// units that it gave back are taken again, or its ticket is back in the queue and may take them.
-func (k *counter) undoable(x *execution) {
-	if x == nil || x.call.Script.Name != "step" || len(x.changed) == 0 {
-		return
-	}
-	for move := range slices.Chunk(x.call.Args, 5) {
-		verb := store.Verb(move[0])
-		weight := number(move[3])
-		if verb == store.Leave || verb == store.LeaveTombstone {
-			k.replica.ifUndone(func() { k.changes = append(k.changes, &change{least: -weight}) })
-		}
-	}
 }
 
 func (k *counter) promoted(time.Time) { k.ran(nil) }

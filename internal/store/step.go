@@ -67,10 +67,13 @@ type Outcome struct {
 // Step sends a client's moves.
 func (o Object) Step(moves ...Move) Request {
 	args := make([]string, 0, 5*len(moves))
+	leaves := false
 	for _, m := range moves {
+		leaves = leaves || m.Verb == LeaveTombstone
 		args = append(args, string(m.Verb), m.Owner, millis(m.TTL), itoa(m.Weight), itoa(m.Terms))
 	}
-	return Request{Script: o.step, Keys: o.keys(), Args: args, Inbox: true}
+	// No lease would bring back the units of a leave that a failover undoes.
+	return Request{Script: o.step, Keys: o.keys(), Args: args, Inbox: true, Acked: o.Spends && leaves}
 }
 
 // Outcome reads the reply to a Step that asked about so many tickets.

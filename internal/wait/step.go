@@ -78,6 +78,8 @@ func (q *Queue) plan(now time.Time) store.Request {
 			move(store.Tombstone, t)
 		case t.maybeSent:
 			move(store.LeaveTombstone, t)
+		case q.object.Spends:
+			move(store.LeaveTombstone, t) // A real write in each copy, or WAIT would have nothing to wait for.
 		default:
 			move(store.Leave, t)
 		}
