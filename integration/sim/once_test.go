@@ -111,8 +111,12 @@ func (o *once) ran(x *execution) {
 		if life, before := o.forgets[x.call]; before && life == o.server.life {
 			o.fail("once", "%s has taken effect twice", describe(x.call))
 		}
+		previous := o.forgotAt
+		o.replica.ifUndone(func() {
+			delete(o.forgets, x.call)
+			o.forgotAt = previous
+		})
 		o.forgets[x.call], o.forgotAt = o.server.life, o.now
-		o.replica.ifUndone(func() { delete(o.forgets, x.call) })
 	}
 	o.follow(forgot || o.lastLost.Equal(o.now))
 }
