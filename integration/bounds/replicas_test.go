@@ -2,6 +2,7 @@ package bounds_test
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -242,6 +243,7 @@ func TestAFirstCallWaitsForAReplica(t *testing.T) {
 func TestAFirstCallKnowsHowLongAReplicaHasHung(t *testing.T) {
 	bubble(t, func(w *world) {
 		w.server.SetReplicas(1)
+		w.server.Do("INCRBY", "traffic", "1")
 		w.server.HangReplicas()
 		time.Sleep(5 * time.Second)
 		w.requireShortfall(w.returns(2*ackTimeout+promptly, w.tryLock(w.client(), name)))
@@ -280,6 +282,80 @@ func TestANewReplicaThatDoesNotAnswerYetStopsNothing(t *testing.T) {
 		w.server.SetReplicas(1)
 		time.Sleep(noticed)
 		require.True(w, w.acknowledged(c))
+	})
+}
+
+// Such a replica may have only just come, or be loading its data. One trial write tells which.
+func TestAFirstCallTriesAReplicaThatHasAcknowledgedNothingYet(t *testing.T) {
+	bubbles(t, []sight{byInfo, byRole}, func(w *world, s sight) {
+		w.limitSight(s)
+		w.server.SetReplicas(1)
+		w.server.HangReplicas()
+		c := w.client()
+		require.NoError(w, w.returns(ackTimeout+2*promptly, w.tryLock(c, name)))
+		require.False(w, w.acknowledged(c))
+
+		w.server.SetReplicas(1)
+		c = w.client()
+		for range 30 {
+			require.True(w, w.acknowledged(c))
+			time.Sleep(100 * ms)
+		}
+	})
+}
+
+func TestCloseGivesBackTheUnitsOfAnAcquireThatWaitsForAReplica(t *testing.T) {
+	bubbles(t, []string{"hangs", "disconnects"}, func(w *world, replica string) {
+		c := w.withReplica(byInfo)
+		require.NoError(w, rsemaphore.NewCounter(c.Client, name).Add(w.ctx, 4))
+		w.server.HangReplicas()
+		if replica == "disconnects" {
+			w.server.SetReplicas(0)
+			time.Sleep(time.Second)
+		}
+		for range 4 {
+			counter.start(w.ctx, c, name, 0)
+			time.Sleep(promptly)
+		}
+		require.Equal(w, "0", w.text(name))
+		require.NoError(w, c.Close())
+		c.Cut() // The process exits.
+		require.Equal(w, "4", w.text(name))
+	})
+}
+
+// awaitCensus returns when the client has just heard of the primary's replicas.
+func (w *world) awaitCensus(c *client) {
+	isInfo := func(args []string) bool { return args[0] == "INFO" }
+	c.Requests(isInfo)
+	for len(c.Requests(isInfo)) == 0 {
+		time.Sleep(ms)
+	}
+	time.Sleep(promptly)
+}
+
+func TestAPromotedReplicaServesAtOnce(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.withReplica(byInfo)
+		w.server.Promote()
+		w.awaitCensus(c)
+		require.False(w, w.acknowledged(c))
+	})
+}
+
+// The client last heard of its ticket from the old primary, so the grant may be that server's.
+func TestAGrantThatArrivesJustAfterAPromotionIsConfirmed(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.withReplica(byInfo)
+		open := w.shut(lock, w.client(rcoord.WithoutReplicaAck()), name)
+		w.awaitCensus(c)
+		time.Sleep(300 * ms) // So that no heartbeat comes between the next census and the grant.
+		waiting := w.queue(lock, c)
+		w.server.Promote()
+		w.awaitCensus(c)
+		open()
+		w.in(promptly, waiting)
+		require.Len(w, c.Requests(func(args []string) bool { return slices.Contains(args, "renew") }), 1)
 	})
 }
 

@@ -28,12 +28,6 @@ func testFailover(t *testing.T, program string) {
 	env := harness.Private(t, harness.Spec{Topology: harness.Sentinel})
 	primary, err := env.Primary("")
 	require.NoError(t, err)
-	// Until a new replica has acknowledged something, clients take it to be loading its data, and
-	// they then need up to 3 s to notice it.
-	harness.Eventually(t, "the replica has acknowledged a write", func() bool {
-		info, err := primary.Info("replication")
-		return err == nil && strings.Contains(info["slave0"], "state=online") && !strings.Contains(info["slave0"], "offset=0,")
-	})
 	sales := map[string]*sale{}
 	for strategy, work := range failoverWork {
 		sales[strategy] = startSale(t, env, program, strategy, work)

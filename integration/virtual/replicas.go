@@ -17,6 +17,7 @@ type replication struct {
 	hungAt      time.Time // zero while the replicas answer
 	hungWith    int       // the writes that they had by then
 	oldWait     bool
+	promotions  int
 }
 
 // SetReplicas sets how many replicas are connected. They acknowledge a WAIT at once. There are none
@@ -34,6 +35,15 @@ func (s *Server) HangReplicas() {
 	s.With(func(*model.Redis) {
 		s.hungAt = time.Now()
 		s.hungWith = s.writes
+	})
+}
+
+// Promote has the server say from now on that it is the promoted replica, and has none of its own.
+// It loses no data and no connection.
+func (s *Server) Promote() {
+	s.With(func(*model.Redis) {
+		s.replicas = 0
+		s.promotions++
 	})
 }
 
@@ -57,6 +67,17 @@ func (r *replication) having(writes int, asked bool) int {
 	return r.replicas
 }
 
+// reported returns the offset that the replicas have last reported by themselves.
+func (r *replication) reported() int {
+	switch {
+	case !r.hungAt.IsZero():
+		return r.hungWith
+	case time.Since(r.wroteAt) < time.Second:
+		return 0
+	}
+	return r.writes
+}
+
 func (c *conn) wait(args []string) model.Reply {
 	wanted, _ := strconv.Atoi(args[1])
 	ms, _ := strconv.Atoi(args[2])
@@ -77,17 +98,17 @@ func (r *replication) info(role string) string {
 		lag = time.Since(r.hungAt)
 	}
 	for i := range r.replicas {
-		text += fmt.Sprintf("slave%d:ip=replica,port=6379,state=online,offset=1,lag=%d\r\n", i, lag/time.Second)
+		text += fmt.Sprintf("slave%d:ip=replica,port=6379,state=online,offset=%d,lag=%d\r\n", i, r.reported(), lag/time.Second)
 	}
-	return text + "master_repl_offset:1\r\n"
+	return text + fmt.Sprintf("master_replid:%d\r\nmaster_replid2:%d\r\n", r.promotions+1, r.promotions)
 }
 
 func (r *replication) role() model.Reply {
 	listed := model.Reply{Kind: model.Array}
 	for range r.replicas {
-		listed.Items = append(listed.Items, model.Reply{Kind: model.Array, Items: []model.Reply{bulk("replica"), bulk("6379"), bulk("1")}})
+		listed.Items = append(listed.Items, model.Reply{Kind: model.Array, Items: []model.Reply{bulk("replica"), bulk("6379"), bulk(strconv.Itoa(r.reported()))}})
 	}
-	return model.Reply{Kind: model.Array, Items: []model.Reply{bulk("master"), integer(1), listed}}
+	return model.Reply{Kind: model.Array, Items: []model.Reply{bulk("master"), integer(r.writes), listed}}
 }
 
 func (r *replication) memoryStats() model.Reply {

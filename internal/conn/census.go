@@ -49,12 +49,6 @@ func pairs(text, between, within string) map[string]string {
 	return fields
 }
 
-// loading reports whether a replica has yet to acknowledge anything. It is listed as online from
-// when it has received the primary's data, and may then take minutes to load that.
-func loading(replicaOffset, primaryOffset string) bool {
-	return replicaOffset == "0" && primaryOffset != "0"
-}
-
 func readInfo(reply rueidis.RedisMessage) (census, reading) {
 	text, _ := reply.ToString()
 	info := InfoFields(text)
@@ -65,14 +59,14 @@ func readInfo(reply rueidis.RedisMessage) (census, reading) {
 	if err != nil {
 		return census{}, unusable
 	}
-	c := census{id: info["master_replid"], formerID: info["master_replid2"]}
+	c := census{id: info["master_replid"], formerID: info["master_replid2"], unproven: true}
 	for i := range listed {
 		// Some servers count their replicas without describing them. Those count as online.
 		replica := ReplicaFields(info, i)
-		syncing := replica["state"] != "" && replica["state"] != "online"
-		if syncing || loading(replica["offset"], info["master_repl_offset"]) {
+		if replica["state"] != "" && replica["state"] != "online" {
 			continue
 		}
+		c.unproven = c.unproven && replica["offset"] == "0"
 		// The lag is in whole seconds, and a healthy replica reports once a second.
 		lag, _ := strconv.Atoi(replica["lag"])
 		silentFor := time.Duration(max(lag-1, 0)) * time.Second
@@ -93,15 +87,13 @@ func readRole(reply rueidis.RedisMessage) (census, reading) {
 	if len(fields) != 3 || !fields[2].IsArray() {
 		return census{}, notPrimary
 	}
-	primaryOffset, _ := fields[1].AsInt64()
 	listed, _ := fields[2].ToArray()
+	c := census{connected: len(listed) > 0, unproven: true}
 	for i := range listed {
 		replica, _ := listed[i].AsStrSlice()
-		if len(replica) == 3 && !loading(replica[2], strconv.FormatInt(primaryOffset, 10)) {
-			return census{connected: true}, counted
-		}
+		c.unproven = c.unproven && len(replica) == 3 && replica[2] == "0"
 	}
-	return census{}, counted
+	return c, counted
 }
 
 // readMemoryStats can only rule a replica out: a primary that has one also has a replication

@@ -29,8 +29,10 @@ func (n Need) Decided() bool { return n == Needed || n == Unneeded }
 
 // census is what a primary has said of its replicas.
 type census struct {
-	connected bool          // it has a replica that has loaded its data
+	connected bool          // it has a replica that has received its data
+	unproven  bool          // none of those has acknowledged anything yet, so they may still be loading that data
 	silentFor time.Duration // how long that replica has acknowledged nothing, at least; 0 if not known
+	age       time.Duration // how long before it arrived the census was true
 	// The primary's replication id, and the one that it had as a replica, if the server tells.
 	id, formerID string
 }
@@ -40,6 +42,7 @@ type replicas struct {
 	counted      bool
 	id           string
 	connected    bool
+	onTrial      bool      // the replica is unproven, and the first trial write is on its way
 	missingSince time.Time // when the last replica was found to have disconnected; zero while one is connected
 	silentSince  time.Time // since when a connected replica has acknowledged nothing; zero if it answers
 	answeredAt   time.Time // when the last WAIT that a replica answered was sent
@@ -47,7 +50,7 @@ type replicas struct {
 
 func (r *replicas) need(now time.Time) Need {
 	switch {
-	case !r.counted:
+	case !r.counted || r.onTrial:
 		return Unasked
 	case r.silent() && now.Sub(r.silentSince) >= silentReplica:
 		return Unneeded
@@ -63,38 +66,52 @@ func (r *replicas) silent() bool { return !r.silentSince.IsZero() }
 
 func (r *replicas) graceEnd() time.Time { return r.missingSince.Add(promotionGrace) }
 
-// count takes in a census that was asked for at a time.
-func (r *replicas) count(asked time.Time, c census) {
+// count takes in a census that was true at a time.
+func (r *replicas) count(at time.Time, c census) {
 	if r.id != "" && r.id == c.formerID {
 		*r = replicas{} // The replica has been promoted. What was known was about the old primary.
 	}
 	switch {
 	case r.connected && !c.connected:
-		r.missingSince = asked
+		r.missingSince = at
 	case !r.connected && c.connected:
-		r.arrive(asked)
+		r.arrive(at, c.unproven)
 	}
 	r.counted = true
 	r.id = c.id
 	r.connected = c.connected
 	if c.connected && c.silentFor > 0 {
-		r.unanswered(asked.Add(-c.silentFor))
+		r.unanswered(at.Add(-c.silentFor))
 	}
 }
 
 // arrive takes in that a replica has connected. A new one may need minutes to load its data, so it
-// counts as gone until it has answered. One that was only away for a moment counts at once.
-func (r *replicas) arrive(now time.Time) {
+// counts as gone until it has answered. One that was there before the client looked, or was only away
+// for a moment, counts at once. If that one is unproven, writes are held back for one trial.
+func (r *replicas) arrive(now time.Time, unproven bool) {
 	isNew := r.need(now) == Unneeded
 	r.missingSince = time.Time{}
 	if isNew {
-		r.silentSince = now.Add(-silentReplica)
+		r.awaitFirstAnswer(now)
+	} else {
+		r.onTrial = unproven
+	}
+}
+
+func (r *replicas) awaitFirstAnswer(now time.Time) { r.silentSince = now.Add(-silentReplica) }
+
+// trialEnded follows a trial write, whether or not it was answered.
+func (r *replicas) trialEnded(now time.Time) {
+	if r.onTrial {
+		r.onTrial = false
+		r.awaitFirstAnswer(now)
 	}
 }
 
 // answered takes in that a replica has answered a WAIT that was sent at a time.
 func (r *replicas) answered(sent time.Time) {
 	r.answeredAt = sent
+	r.onTrial = false
 	r.silentSince = time.Time{}
 }
 

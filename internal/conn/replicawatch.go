@@ -29,7 +29,7 @@ const (
 //
 //  1. It takes a census, on the connection that carries the primary's other requests.
 //  2. If that finds a replica, it makes sure that the server has WAIT.
-//  3. If the replica has been silent, it sends a trial write, to learn when it answers again.
+//  3. If the replica is new or has been silent, it sends a trial write, to learn when it answers.
 //
 // The Sender's mutex guards it.
 type replicaWatch struct {
@@ -107,7 +107,7 @@ func (w *replicaWatch) logNeed(need Need) {
 	case need == Unneeded && hadReplica && !w.loggedGone:
 		reason := "it has disconnected"
 		if w.connected {
-			reason = "it has acknowledged nothing for " + silentReplica.String()
+			reason = "it does not acknowledge writes"
 		}
 		w.loggedGone = true
 		w.warn("rcoord: the primary's replica is gone, so writes no longer wait for it", "reason", reason)
@@ -292,15 +292,15 @@ func (w *replicaWatch) countedByWait(now time.Time, atOnce, onRequest rueidis.Re
 		w.zeroMeansLag = now.Add(silentReplica)
 	}
 	if now.Before(w.zeroMeansLag) {
-		w.endRound(now, census{connected: true, silentFor: time.Nanosecond})
+		w.endRound(now, census{connected: true, silentFor: DefaultAck.Timeout})
 		return
 	}
-	w.endRound(now, census{})
+	w.endRound(now, census{age: DefaultAck.Timeout})
 }
 
 func (w *replicaWatch) endRound(now time.Time, c census) {
-	w.count(w.roundBegan, c)
-	if w.connected && w.silent() && !w.trying {
+	w.count(now.Add(-c.age), c)
+	if w.connected && (w.silent() || w.onTrial) && !w.trying {
 		w.tryWrite(now)
 	}
 	w.scheduleRound(now)
@@ -339,7 +339,10 @@ func (w *replicaWatch) tryWrite(now time.Time) {
 	key := keys.Stem(w.key) + "replica-check"
 	trial := store.Request{Keys: []string{key}, Args: []string{"SET", key, "1", "PX", "1000"}, Acked: true}
 	w.trying = true
-	w.inquire(now, trial, func(time.Time, rueidis.RedisMessage, error) { w.trying = false })
+	w.inquire(now, trial, func(now time.Time, _ rueidis.RedisMessage, _ error) {
+		w.trying = false
+		w.trialEnded(now)
+	})
 }
 
 // heard takes in the answer to a pipeline's WAIT.

@@ -64,6 +64,9 @@ func (n *name) advance(now time.Time) {
 	}
 	request, next := n.queue.Advance(now)
 	if request.Script != nil {
+		if e.phase == closed {
+			request.Acked = false // A slow replica must not keep a leave from going out before the process exits.
+		}
 		n.step = &conn.Call{Request: request, Done: n.onAnswer}
 		e.submit(n.step)
 	}

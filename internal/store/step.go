@@ -69,7 +69,7 @@ func (o Object) Step(moves ...Move) Request {
 	args := make([]string, 0, 5*len(moves))
 	leaves := false
 	for _, m := range moves {
-		leaves = leaves || m.Verb == LeaveTombstone
+		leaves = leaves || m.Verb == Leave || m.Verb == LeaveTombstone
 		args = append(args, string(m.Verb), m.Owner, millis(m.TTL), itoa(m.Weight), itoa(m.Terms))
 	}
 	// No lease would bring back the units of a leave that a failover undoes.

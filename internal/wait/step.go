@@ -78,8 +78,6 @@ func (q *Queue) plan(now time.Time) store.Request {
 			move(store.Tombstone, t)
 		case t.maybeSent:
 			move(store.LeaveTombstone, t)
-		case q.object.Spends:
-			move(store.LeaveTombstone, t) // A real write in each copy, or WAIT would have nothing to wait for.
 		default:
 			move(store.Leave, t)
 		}
@@ -182,6 +180,12 @@ func (q *Queue) Failed(now time.Time, r Result, err error) {
 	}
 	q.spareLeaves()
 	q.fresh = append(again, q.fresh...)
+	if q.object.Spends && r.MaybeRan {
+		// The next leave may find its work done. A tombstone gives the replica a write to acknowledge.
+		for _, t := range s.left {
+			t.maybeSent = true
+		}
+	}
 
 	lasted, denied := now.Sub(q.failedAt), errors.Is(err, errs.ErrDenied)
 	passing := denied || errors.Is(err, errs.ErrUnavailable)
