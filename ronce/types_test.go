@@ -45,6 +45,40 @@ type node struct {
 	Next  *node
 }
 
+// dated has the methods of its time.Time, which know nothing of its other field.
+type dated[T any] struct {
+	time.Time
+	Value T
+}
+
+// stamped has methods of its own, which carry both fields.
+type stamped[T any] struct {
+	time.Time
+	Value T
+}
+
+func (s stamped[T]) MarshalJSON() ([]byte, error) { return json.Marshal([]any{s.Time, s.Value}) }
+
+func (s *stamped[T]) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(data, &[]any{&s.Time, &s.Value})
+}
+
+// optional has only the method to unmarshal of its own, which fills the other field.
+type optional struct {
+	time.Time
+	Present bool
+}
+
+func (o *optional) UnmarshalJSON(data []byte) error {
+	o.Present = true
+	return o.Time.UnmarshalJSON(data)
+}
+
+type (
+	Order    struct{ ID, Cents int }
+	Customer struct{ ID int }
+)
+
 func group[T any](t *testing.T, c *rcoord.Client, opts ...ronce.Option) *ronce.Group[T] {
 	g := ronce.New[T](c, "p:", time.Hour, opts...)
 	require.NoError(t, ronce.New[int](c, "p:", time.Hour).Forget(t.Context(), "k"))
@@ -96,6 +130,41 @@ func TestTypesWhoseDataJSONCannotSeeAreRefused(t *testing.T) {
 	requireRefused[chan int](t, c, "no form in JSON")
 	requireRefused[struct{ Undo func() }](t, c, "no form in JSON")
 	requireRefused[map[float64]int](t, c, "keys")
+}
+
+func TestTypesThatLoseAFieldByEmbeddingAreRefused(t *testing.T) {
+	c := rcoordtest.New(t)
+	const twice = `two fields named "ID"`
+	requireRefused[struct {
+		Order
+		Customer
+	}](t, c, twice)
+	requireRefused[struct {
+		*Order
+		Receipt string `json:"ID"`
+	}](t, c, twice)
+
+	const promoted = "which leave out the field"
+	requireRefused[dated[int]](t, c, promoted+" Value")
+	requireRefused[[]struct{ dated[int] }](t, c, promoted+" Value")
+	requireRefused[struct {
+		*big.Int
+		Currency string
+	}](t, c, promoted+" Currency")
+	requireRefused[struct {
+		netip.Addr
+		port int
+	}](t, c, promoted+" port")
+
+	noon := time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
+	requireCarried(t, c, struct{ time.Time }{noon})
+	requireCarried(t, c, stamped[int]{noon, 1999})
+	requireCarried(t, c, struct{ stamped[int] }{stamped[int]{noon, 1999}})
+	requireCarried(t, c, optional{noon, true})
+	requireCarried(t, c, struct {
+		Order
+		Customer `json:"customer"`
+	}{Order{1, 1999}, Customer{2}})
 }
 
 func TestTypesThatJSONCarriesAreAccepted(t *testing.T) {

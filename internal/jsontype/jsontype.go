@@ -77,7 +77,7 @@ func (c *typeCheck) check(p place) error {
 	marshalsItself := marshals(p.Type) || p.addressable && marshals(pointer)
 	if marshalsItself && unmarshals(pointer) {
 		c.byPointer = c.byPointer || !marshals(p.Type)
-		return nil
+		return checkPromoted(p.Type)
 	}
 	switch p.Kind() {
 	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
@@ -97,7 +97,8 @@ func (c *typeCheck) check(p place) error {
 	return nil // What an interface holds is not known before the function has run.
 }
 
-// checkStruct refuses a struct that has data in an unexported field. Every caller would get a zero there.
+// checkStruct refuses a struct that has data in an unexported field, or in two fields of one name.
+// Every caller would get a zero there.
 func (c *typeCheck) checkStruct(p place, marshalsItself bool) error {
 	fields := fieldsOf(p, nil)
 	if marshalsItself && len(fields.visible) > 0 {
@@ -106,7 +107,12 @@ func (c *typeCheck) checkStruct(p place, marshalsItself bool) error {
 	if fields.hidden != "" {
 		return fmt.Errorf("%s has data in the unexported field %s (tag it `json:\"-\"` if it may be lost)", p.Type, fields.hidden)
 	}
+	names := map[string]bool{}
 	for _, f := range fields.visible {
+		if names[f.jsonName] {
+			return fmt.Errorf("%s has two fields named %q, and JSON keeps one at most (give each a name of its own)", p.Type, f.jsonName)
+		}
+		names[f.jsonName] = true
 		err := c.check(f.place)
 		if err != nil {
 			return fmt.Errorf("field %s: %w", f.name, err)
@@ -122,8 +128,9 @@ type structFields struct {
 }
 
 type visibleField struct {
-	name  string
-	place place
+	name     string
+	jsonName string
+	place    place
 }
 
 // fieldsOf sorts the fields of a struct, which is embedded in the given structs.
@@ -132,15 +139,14 @@ func fieldsOf(p place, embeddedIn []reflect.Type) (fields structFields) {
 		return fields
 	}
 	for f := range p.Fields() {
-		tag := f.Tag.Get("json")
-		name, options, _ := strings.Cut(tag, ",")
+		name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
 		at := place{f.Type, p.addressable}
 		if f.Type.Kind() == reflect.Pointer {
 			at = place{f.Type.Elem(), true}
 		}
 		embedsStruct := f.Anonymous && at.Kind() == reflect.Struct
 		switch {
-		case tag == "-" || f.Name == "_" || isBookkeeping(at.Type):
+		case mayBeLost(f):
 		case slices.Contains(strings.Split(options, ","), "omitzero") && (at.Kind() == reflect.Func || at.Kind() == reflect.Chan):
 			// JSON leaves it out while it is nil.
 		case embedsStruct && name == "":
@@ -148,12 +154,24 @@ func fieldsOf(p place, embeddedIn []reflect.Type) (fields structFields) {
 			fields.visible = append(fields.visible, inner.visible...)
 			fields.hidden = cmp.Or(fields.hidden, inner.hidden)
 		case f.IsExported() || embedsStruct:
-			fields.visible = append(fields.visible, visibleField{f.Name, at})
+			fields.visible = append(fields.visible, visibleField{f.Name, cmp.Or(name, f.Name), at})
 		case f.Type.Size() > 0 && !isProtoMessage(p.Type):
 			fields.hidden = cmp.Or(fields.hidden, f.Name)
 		}
 	}
 	return fields
+}
+
+// mayBeLost reports whether a field is known to hold nothing that has to be carried.
+func mayBeLost(f reflect.StructField) bool {
+	return f.Tag.Get("json") == "-" || f.Name == "_" || isBookkeeping(withoutPointer(f.Type))
+}
+
+func withoutPointer(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
 }
 
 // isBookkeeping reports whether a type is known to hold nothing that belongs in a result.
