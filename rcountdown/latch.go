@@ -71,8 +71,8 @@ func WithTTL(d time.Duration) Option {
 }
 
 // WithRedisson is for a latch that Java counts down too. At zero, Redisson deletes the count and
-// leaves no record. Without this option, a Latch that knew of the count and was not in Wait at that
-// moment takes the count for lost, and fails with [ErrAborted]. With it, the latch is open.
+// leaves no record. Without this option, a Latch that knew of the count and was not yet listening
+// in Wait takes the count for lost, and fails with [ErrAborted]. With it, the latch is open.
 func WithRedisson() Option {
 	return func(l *config) error {
 		l.memory.sharedWithJava = true
@@ -210,14 +210,17 @@ func (l *Latch) cachedCount(ctx context.Context) (int64, error) {
 	if n == 0 && keyExpected {
 		return l.count(ctx) // Only the primary can tell a count of zero from one that it has lost.
 	}
-	if n == 0 || keyExpected {
-		return n, nil
+	if n == 0 {
+		return 0, nil
 	}
 
-	// This count is new to the Latch, which must remember its round.
+	// The count may be of a round that is new to the Latch, which must then remember it.
 	number, err := l.spec.CachedRound(ctx)
 	if err != nil {
 		return 0, err
+	}
+	if number == known.Number && keyExpected {
+		return n, nil
 	}
 	if number <= known.Number {
 		return l.count(ctx)

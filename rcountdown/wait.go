@@ -103,8 +103,8 @@ func (l *Latch) awaitEnd(ctx context.Context, number int64) (string, error) {
 			return store.RoundZero, nil
 		case announced:
 			return store.RoundDeleted, nil
-		case outcome == store.RoundVanished && !told:
-			return store.RoundZero, nil // The round ended before the subscription began.
+		case outcome == store.RoundVanished && !told && l.memory.sharedWithJava:
+			return store.RoundZero, nil // Java may have ended the round before the subscription began.
 		}
 		return store.RoundLost, nil
 	}

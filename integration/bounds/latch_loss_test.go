@@ -186,3 +186,46 @@ func TestReportToALatchIsRefusedOnlyWhenThereIsNoCount(t *testing.T) {
 		}
 	})
 }
+
+func TestLatchWhoseCountIsEvictedAsItsWaiterSubscribesOpensOnlyWithJava(t *testing.T) {
+	bubbles(t, []bool{false, true}, func(w *world, java bool) {
+		var opts []rcountdown.Option
+		want := rcountdown.ErrAborted
+		if java {
+			opts = append(opts, rcountdown.WithRedisson())
+			want = nil
+		}
+		c := w.client()
+		l := rcountdown.New(c.Client, name, opts...)
+		require.NoError(w, errorOf(l.TrySetCount(w.ctx, 3)))
+		require.NoError(w, errorOf(l.Count(w.ctx))) // The script is loaded.
+		waiting := start(func() error { return l.Wait(w.ctx) })
+		time.Sleep(roundTrip) // It has seen the count running.
+		w.server.Do("DEL", name)
+		require.ErrorIs(w, w.returns(promptly, waiting), want)
+		require.ErrorIs(w, l.Wait(w.ctx), want)
+	})
+}
+
+func TestLatchRemembersEachNewCountThatItsCacheShows(t *testing.T) {
+	bubbles(t, []string{"unseen zero", "abort"}, func(w *world, firstEnd string) {
+		l := w.latchSeenBy("CachedCount")
+		other := rcountdown.New(w.client().Client, name)
+		if firstEnd == "abort" {
+			require.NoError(w, l.Abort(w.ctx, "east failed"))
+		} else {
+			for range 3 {
+				require.NoError(w, other.CountDown(w.ctx))
+			}
+		}
+		require.NoError(w, errorOf(other.TrySetCount(w.ctx, 5)))
+		time.Sleep(2 * time.Second) // For the cache.
+		count, err := l.CachedCount(w.ctx)
+		require.NoError(w, err)
+		require.EqualValues(w, 5, count)
+
+		w.server.Do("DEL", name)
+		time.Sleep(2 * time.Second)
+		w.requireLostLatch(l)
+	})
+}
