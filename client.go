@@ -36,7 +36,9 @@ func (c *Client) Redis() rueidis.Client {
 // Shutdown stops the Client in good order. It fails waiters and later acquires with [ErrClosed],
 // ends the held ctxs with that cause, waits until their holders have unlocked, and closes.
 //
-// It does not cancel a ronce function, and waits until its result is stored.
+// It does not cancel a ronce function, and waits until its result is stored. The function can still
+// acquire with its ctx, and the held ctxs that it gets do not end before it returns.
+//
 // It frees nothing under running code, and renews the holds while it waits. If ctx ends first it
 // closes all the same, and returns ctx's error; if Close has ended a hold, it returns [ErrClosed].
 func (c *Client) Shutdown(ctx context.Context) error {

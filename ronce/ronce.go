@@ -62,8 +62,9 @@ type config struct {
 //
 // Results are stored as JSON, unless [WithCodec] is given. If JSON cannot carry the data of T, every
 // call fails with [ErrInvalid] before anything runs. That is so if T is or has a channel, a function,
-// or an unexported field in a struct that has no methods to marshal and unmarshal it. Tag a field
-// `json:"-"` if it need not be kept.
+// or an unexported field in a struct that has no methods to marshal and unmarshal it. It is also so
+// if embedding hides a field: two fields have one name, or a struct has the JSON methods of a type
+// that it embeds beside other fields. Tag a field `json:"-"` if it need not be kept.
 func New[T any](c *rcoord.Client, prefix string, keep time.Duration, opts ...Option) *Group[T] {
 	g := &Group[T]{config: config{spec: handle.NewSpec(c, store.Once, prefix+"*"), prefix: prefix, keep: keep}}
 	spec := &g.config.spec
@@ -80,7 +81,8 @@ func New[T any](c *rcoord.Client, prefix string, keep time.Duration, opts ...Opt
 // runs fn and keeps what it returns. Each caller gets a value of its own, decoded from the same bytes.
 //
 // fn runs on the caller's goroutine, and Do does not return before fn does. fn's ctx has the values
-// of ctx, but neither ctx nor [rcoord.Client.Shutdown] cancels it; Shutdown waits for fn. It ends:
+// of ctx, but neither ctx nor [rcoord.Client.Shutdown] cancels it. Shutdown waits for fn, and lets it
+// take and keep locks with its ctx. That ctx ends:
 //
 //   - when as much time has passed, from the start of fn, as ctx had left when Do was called;
 //   - a minute after ctx is cancelled, if ctx has no deadline;
@@ -89,7 +91,8 @@ func New[T any](c *rcoord.Client, prefix string, keep time.Duration, opts ...Opt
 //   - with cause [ErrClosed], at [rcoord.Client.Close].
 //
 // An error or panic of fn is not kept, and gives those who waited [ErrFailed]. But if fn fails
-// after its ctx has ended, or because the Client is shutting down, one of them runs instead.
+// after its ctx has ended, with the error of the caller's ended ctx, or because the Client is
+// shutting down, one of them runs instead.
 //
 // The error is an [rcoord.AcquireError] if, and only if, fn did not run. If fn succeeded, Do returns
 // its value even with an error. If that value is too large or cannot be encoded, the error is
@@ -155,9 +158,7 @@ func (g *Group[T]) do(ctx context.Context, s *handle.Spec, fn func(context.Conte
 	case event == engine.Shared:
 		return value, nil
 	}
-	runCtx, stop := h.RunContext(ctx, began)
-	defer stop()
-	return g.run(runCtx, s, h, fn)
+	return g.run(ctx, began, s, h, fn)
 }
 
 // shared returns the answer that another caller's run gives.
@@ -169,7 +170,9 @@ func (g *Group[T]) shared(ran *store.RanError) (value T, err error) {
 }
 
 // run calls fn under a hold, and ends the hold in the way that fn's outcome calls for.
-func (g *Group[T]) run(ctx context.Context, s *handle.Spec, h handle.Hold, fn func(context.Context) (T, error)) (value T, err error) {
+func (g *Group[T]) run(caller context.Context, began time.Time, s *handle.Spec, h handle.Hold, fn func(context.Context) (T, error)) (value T, err error) {
+	ctx, stop := h.RunContext(caller, began)
+	defer stop()
 	end := func() error { return h.Fail("it panicked") }
 	defer func() {
 		failure := errs.About("finish", s.Name, end())
@@ -178,7 +181,7 @@ func (g *Group[T]) run(ctx context.Context, s *handle.Spec, h handle.Hold, fn fu
 		}
 	}()
 	computed, err := fn(ctx)
-	if err != nil && (over(ctx) || causedByShutdown(s.Client, err)) {
+	if err != nil && (over(ctx) || causedByCaller(caller, err) || causedByShutdown(s.Client, err)) {
 		// The failure says nothing about the work, so a waiter tries for itself.
 		end = func() error { return h.Release(ctx) }
 		return value, handle.Ran(err)
@@ -201,8 +204,16 @@ func over(ctx context.Context) bool {
 	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
 }
 
-// causedByShutdown reports whether err is what a function gets from the locks that it uses, while
-// the client shuts down: a new acquire is refused, and a held ctx is cancelled.
+// causedByCaller reports whether err is what a function gets that uses its caller's ctx, when that ends.
+func causedByCaller(caller context.Context, err error) bool {
+	if !over(caller) {
+		return false
+	}
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Cause(caller))
+}
+
+// causedByShutdown reports whether err is what a function gets while the client shuts down, from a
+// rate limiter, from its caller's locks, or from a lock that it takes with a ctx other than its own.
 func causedByShutdown(c *engine.Client, err error) bool {
 	return c.Engine().Stopped() && (errors.Is(err, errs.ErrClosed) || errors.Is(err, context.Canceled))
 }

@@ -155,16 +155,16 @@ func TestOnceResultIsStoredAfterTheClientHasStopped(t *testing.T) {
 	})
 }
 
-func TestOnceRunThatShutdownDeniesALockIsTakenOver(t *testing.T) {
+func TestOnceRunThatShutdownDeniesALockOutsideItsCtxIsTakenOver(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client()
 		var waiter *asking
 		var shutdown *call
-		_, err := results(c).Do(w.ctx, name, func(ctx context.Context) (int64, error) {
+		_, err := results(c).Do(w.ctx, name, func(context.Context) (int64, error) {
 			waiter = settle(w.ctx, w.client(), &loader{})
 			shutdown = start(func() error { return c.Shutdown(w.ctx) })
 			time.Sleep(ms)
-			return 7, rlock.New(c.Client, "inner").Do(ctx, func(context.Context) error { return nil })
+			return 7, rlock.New(c.Client, "inner").Do(w.ctx, func(context.Context) error { return nil })
 		})
 		require.ErrorIs(w, err, rcoord.ErrClosed)
 		w.gets(1, promptly, waiter)

@@ -8,10 +8,11 @@ import (
 
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/wait"
 )
 
 // Stop fails the waiters and later acquires with ErrClosed, and tells the holders the same. Their
-// holds are renewed until they release them.
+// holds are renewed until they release them. The acquires of a ronce function go on.
 func (e *Engine) Stop() {
 	now := e.lock()
 	defer e.unlock(now)
@@ -22,7 +23,7 @@ func (e *Engine) stop(now time.Time) {
 	e.phase = max(e.phase, stopping)
 	e.stopAdmissions()
 	for _, n := range slices.SortedFunc(maps.Values(e.names), func(a, b *name) int { return cmp.Compare(a.serial, b.serial) }) {
-		n.queue.Fail(now, errs.ErrClosed)
+		n.queue.FailUnless(now, errs.ErrClosed, e.serves)
 		n.advance(now)
 	}
 	for t := range e.timers.All() {
@@ -30,6 +31,12 @@ func (e *Engine) stop(now time.Time) {
 			g.tell(errs.ErrClosed)
 		}
 	}
+}
+
+// serves reports whether an acquire with these terms may go on. Shutdown waits for a ronce function,
+// and refusing that a lock would leave its work half done, for the next caller to repeat.
+func (e *Engine) serves(terms wait.Terms) bool {
+	return e.phase == running || e.phase == stopping && terms.InRun
 }
 
 // Close is Stop that also ends every grant, and frees none. The code under a hold may need a whole

@@ -42,7 +42,7 @@ type phase uint8
 
 const (
 	running  phase = iota
-	stopping       // no more acquires; holders have been told, and their holds are still renewed
+	stopping       // no more acquires but those of ronce functions; holders have been told, and their holds are still renewed
 	closed
 )
 

@@ -89,10 +89,13 @@ func (g *Grant) Bind(ended func(error)) error {
 	switch {
 	case g.check(now) != nil:
 		return errs.Both(g.err, g.doubt)
-	case g.engine.phase != running:
+	case !g.engine.serves(g.terms):
 		return errs.Both(errs.ErrClosed, g.doubt)
 	}
 	g.ended = ended
+	if g.engine.phase == stopping {
+		g.tell(errs.ErrClosed) // Stop has told the holders that there were then.
+	}
 	return nil
 }
 

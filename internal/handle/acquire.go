@@ -49,7 +49,7 @@ func (s *Spec) take(ctx context.Context, began time.Time) (h Hold, err error) {
 	// A process that is paused can lose a grant before it has a holder.
 	for again := true; again; {
 		var g *engine.Grant
-		if g, err = s.Client.Acquire(ctx, s.Object, s.Terms, s.Wait, began); err != nil {
+		if g, err = s.Client.Acquire(ctx, s.Object, s.termsFor(ctx), s.Wait, began); err != nil {
 			break
 		}
 		h, err = s.begin(ctx, g)
@@ -65,7 +65,7 @@ func (s *Spec) Await(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	_, err := s.Client.Acquire(ctx, s.Object, s.Terms, s.Wait, began)
+	_, err := s.Client.Acquire(ctx, s.Object, s.termsFor(ctx), s.Wait, began)
 	if s.Object.Spends {
 		s.emit(ctx, began, err)
 	}
@@ -84,7 +84,7 @@ func (s *Spec) Resume(ctx context.Context, token string) (h Hold, err error) {
 	defer s.Client.Acquired()
 	began := time.Now()
 	g, err := engine.Await(ctx, func(done func(*engine.Grant, error)) engine.Canceller {
-		return s.Client.Engine().Resume(s.Object, s.Terms, token, done)
+		return s.Client.Engine().Resume(s.Object, s.termsFor(ctx), token, done)
 	})
 	if err == nil {
 		h, err = s.begin(ctx, g)
@@ -97,7 +97,7 @@ func (s *Spec) Resume(ctx context.Context, token string) (h Hold, err error) {
 func (s *Spec) begin(ctx context.Context, g *engine.Grant) (Hold, error) {
 	t := &tree{Grant: g, client: s.Client, began: s.Client.Engine().Start()}
 	h := t.holds.Plant(ctx, t, s.key(), s.Terms.Weight > 0)
-	err := g.Bind(t.holds.End)
+	err := g.Bind(t.ender(ctx))
 	if err == nil {
 		return Hold{h}, nil
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/wait"
 )
 
 // Shutdown ends the held ctxs to ask their holders to stop, and keeps the holds while it waits. A
@@ -48,5 +50,32 @@ func (h Hold) ignoreShutdown(ctx context.Context) (_ context.Context, stop func(
 		stopFollowing()
 		stopTimer()
 		cancel(nil)
+	}
+}
+
+// Shutdown lets a ronce function finish, since work that is interrupted is done again by the next
+// caller. So the function can still acquire, and the holds that it takes are not asked to stop.
+
+// termsFor returns the terms of an acquire with ctx.
+func (s *Spec) termsFor(ctx context.Context) wait.Terms {
+	terms := s.Terms
+	terms.InRun = hold.Detached(ctx) != nil
+	return terms
+}
+
+// ender returns the function that ends the holds, which were taken with ctx, when their grant says so.
+// The holds of a ronce function hear of Shutdown only if they outlast the function.
+func (t *tree) ender(ctx context.Context) func(error) {
+	run := hold.Detached(ctx)
+	if run == nil {
+		return t.holds.End
+	}
+	return func(err error) {
+		if !errors.Is(err, errs.ErrClosed) {
+			t.holds.End(err)
+			return
+		}
+		t.AfterEnd(t.holds.End) // The grant calls this function only once, and can still be lost or closed.
+		context.AfterFunc(run, func() { t.holds.End(err) })
 	}
 }

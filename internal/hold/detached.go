@@ -44,6 +44,16 @@ func (h *Hold) WithoutCaller(deadline time.Time) (ctx context.Context, end conte
 	return &heldContext{Context: inner, hold: h, outer: h.ctx.outer, detached: d}, end
 }
 
+// Detached returns the innermost ctx from WithoutCaller that ctx stems from and that has not ended, or nil.
+func Detached(ctx context.Context) context.Context {
+	for held := carried(ctx); held != nil; held = held.outer {
+		if held.detached != nil && held.Err() == nil {
+			return held
+		}
+	}
+	return nil
+}
+
 // holds returns every hold that the ctx carries.
 func (c *heldContext) holds() (holds []*Hold) {
 	for held := c; held != nil; held = held.outer {

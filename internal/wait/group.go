@@ -25,6 +25,7 @@ const (
 type Terms struct {
 	Sharing Sharing
 	Renewed bool
+	InRun   bool // the caller is a ronce function, which Shutdown lets finish
 	TTL     time.Duration
 	MinHold time.Duration
 	MaxHold time.Duration

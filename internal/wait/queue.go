@@ -107,9 +107,16 @@ func (q *Queue) Cancel(now time.Time, w *Waiter, reason, unanswered error) {
 
 // Fail ends every wait.
 func (q *Queue) Fail(now time.Time, err error) {
+	q.FailUnless(now, err, func(Terms) bool { return false })
+}
+
+// FailUnless ends every wait but those whose terms are spared.
+func (q *Queue) FailUnless(now time.Time, err error, spared func(Terms) bool) {
 	err = q.maybeSpent(err)
 	for _, g := range q.groups() {
-		g.fail(now, err)
+		if !spared(g.terms) {
+			g.fail(now, err)
+		}
 	}
 }
 
