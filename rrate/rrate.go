@@ -98,10 +98,13 @@ func (l *Limiter) Allow(ctx context.Context, n int64) (Result, error) {
 //
 // A call that misses its turn, as when the process is paused, takes a new turn behind the others. A
 // turn is missed after a tenth of the time in which a burst comes back, but at least 20 ms and at most 1 s.
+// With [New], a call may also be as late as the rest of a burst takes to come back, since that keeps to
+// the limit. A slow link or a slow query costs no turn.
 //
 // While a higher limit has taken units of the same name and period within the last period, Wait books
 // no turn, because that would hold up the higher limit's callers. It then asks again whenever its
-// units may fit, in no order, and fails as soon as they cannot fit before the deadline.
+// units may fit, in no order, and fails as soon as they cannot fit before the deadline. It books a
+// turn when that period is over.
 func (l *Limiter) Wait(ctx context.Context, n int64) error {
 	outcome, err := l.admit(ctx, n, true)
 	if err == nil && !outcome.Allowed {

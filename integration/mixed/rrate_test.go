@@ -78,6 +78,7 @@ func runLimiters(run func(string, func(*play))) {
 		}
 	}
 	run("two windows", (*play).twoWindows)
+	run("lowered limit", (*play).loweredLimit)
 }
 
 // byAge returns the peers as the release and the checkout.
@@ -139,6 +140,18 @@ func (p *play) raisedLimit(kind string) {
 	release.isRefused(before, 2)
 	checkout.isRefused(after, 2)
 	checkout.takes(after, 1, 0)
+}
+
+// loweredLimit is a deploy that brings the checkout and a lower limit at once. The lower limit has a
+// unit back long before the higher one is full, and taking it must not give the release a new burst.
+func (p *play) loweredLimit() {
+	release, checkout := p.byAge()
+	before := limit{"smooth", 1_000_000, day}
+	after := limit{"smooth", 500_000, day}
+	release.takes(before, before.n, 0)
+	harness.Eventually(p.t, "the lower limit has a unit", func() bool { return checkout.do(after.request("allow", 1)).OK })
+	release.isRefused(before, 100_000)
+	checkout.isRefused(after, 100_000)
 }
 
 // secondPeriod has the release use a short period alone, and so set the main key's expiry, on a name

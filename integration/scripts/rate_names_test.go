@@ -141,7 +141,7 @@ func TestNameHasBoundedPeriodsAndLimits(t *testing.T) {
 		before := w.state()
 		require.LessOrEqual(w.t, len(before), 1+store.MaxPeriods)
 		for _, line := range before {
-			require.LessOrEqual(w.t, strings.Count(line, ","), 3, "buckets besides the latest taker's")
+			require.LessOrEqual(w.t, strings.Count(line, ","), 4, "buckets")
 		}
 		extra := kind(1, day)
 		require.Contains(w.t, w.run(ours(extra.Take(1, 0, ""))).reply, "error INVALID the name is in use with 5 other periods")
@@ -280,5 +280,18 @@ func TestLimitersFastPathsLeaveWhatTheGeneralCodeDoes(t *testing.T) {
 			}
 		}
 		require.Greater(w.t, tookFastPath, 100, "calls that took the fast path")
+	})
+}
+
+func TestClockTellsHowLongAgoAVerdictWasGiven(t *testing.T) {
+	eachRateKind(t, func(w *world, kind newRate) {
+		rate := kind(3, time.Hour)
+		for range 4 { // The first takes the fast path, and the last is refused.
+			v := w.allow(rate, 1)
+			w.wait(time.Second)
+			micros, err := strconv.ParseInt(w.run(ours(rate.ReadClock())).reply, 10, 64)
+			require.NoError(w.t, err)
+			require.Equal(w.t, time.Second, store.Value{Int: micros}.Clock().Sub(v.RanAt))
+		}
 	})
 }

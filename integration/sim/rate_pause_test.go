@@ -62,3 +62,36 @@ func TestWaitsOfAPausedProcessKeepToTheLimit(t *testing.T) {
 		}
 	}
 }
+
+// A busy process stands still for 300 ms of each second. That is less than a burst is worth, so its
+// calls can go late without passing the limit.
+func TestShortPausesCostASmoothLimiterNoTurn(t *testing.T) {
+	const limit, calls = 20, 200
+	w := quietWorld(1, 1)
+	limiter := store.Rate{Object: store.Object{Kind: store.SmoothRate, Key: "K"}, N: limit, Burst: limit, Per: s}
+	w.keys = []string{limiter.Key}
+	w.names = []workload{&rate{base: base{w, limiter.Key}, limiter: limiter}}
+	c := w.clients[0]
+	var admitted []time.Time
+	for range calls {
+		c.engine.Admit(limiter, 1, 10*s, func(o engine.Outcome, err error) {
+			require.NoError(t, err)
+			if o.Allowed {
+				admitted = append(admitted, w.now)
+			}
+		})
+	}
+	for range 11 {
+		w.runFor(s)
+		c.pause(300 * ms)
+	}
+
+	require.Equal(t, calls, len(admitted))
+	const drift = 50 * ms
+	for i := range admitted {
+		for j := i + limit; j < len(admitted); j++ {
+			least := time.Duration(j-i+1-limit) * s / limit
+			require.GreaterOrEqual(t, admitted[j].Sub(admitted[i]), least-drift, "%d calls", j-i+1)
+		}
+	}
+}

@@ -150,7 +150,7 @@ func TestLimitersStoredFormat(t *testing.T) {
 
 	// A second limit shares the count, and a second period has a sibling.
 	l.allow(rrate.New(c, l.Name("smooth"), 6, time.Hour), 1)
-	require.Regexp(t, `^\["rcoord:rate" "\d{16} 0 6/3600000000000/6 0 \+,\d{16}:6000:7/3600000000000/9:\d{16} "\]$`, members(l.Name("smooth")))
+	require.Regexp(t, `^\["rcoord:rate" "\d{16} 0 6/3600000000000/6 0 \+,\d{16}:0:6/3600000000000/6:\d{16},\d{16}:6000:7/3600000000000/9:\d{16} "\]$`, members(l.Name("smooth")))
 	l.allow(rrate.New(c, l.Name("smooth"), 1, time.Minute), 1)
 	require.Regexp(t, `^\["rcoord:rate" "\d{16} 0 1/60000000000/1 0 \+ "\]$`, members(keys.Stem(l.Name("smooth"))+"rate-1"))
 	require.Equal(t, members(l.Name("smooth")), members(keys.Stem(l.Name("smooth"))+"rate-2"))

@@ -25,13 +25,23 @@ type demand struct {
 	units int64
 }
 
-const (
-	// A turn that is reached late would come too close to later ones. It may be late by a tenth of the
-	// time in which the limiter refills, within these bounds. The lower one leaves room for the scheduler.
-	minLateness, maxLateness = 20 * time.Millisecond, time.Second
-	// slowBooking is the round trip beyond which a reply does not tell well enough when its turn is.
-	slowBooking = time.Second
-)
+// The bounds of a demand's precision. The lower one leaves room for the scheduler.
+const minPrecision, maxPrecision = 20 * time.Millisecond, time.Second
+
+// precision is how closely turns are kept.
+func (d demand) precision() time.Duration {
+	return min(max(d.RefillTime(d.Burst)/10, minPrecision), maxPrecision)
+}
+
+// missedAfter is how late a call may go. A later one would come too close to the turns that follow.
+func (d demand) missedAfter() time.Duration {
+	if d.Kind == store.WindowRate {
+		return d.precision()
+	}
+	// A smooth limiter is empty at a booked turn. So all that has come due since then, with these
+	// units, is within a burst until the rest of a burst has come back.
+	return max(d.precision(), d.RefillTime(d.Burst-d.units))
+}
 
 // Admission is a call for units of a rate limiter. Only Redis admits: one script takes the units and
 // tells their turn, which the call then sleeps until. That time counts from the reply, so it is never early.
@@ -49,11 +59,10 @@ type Admission struct {
 	asksFor *refusal // the lapsed refusal whose callers await this request too
 	stood   bool     // it has awaited another's request
 
-	booking      string
-	turn, full   time.Time
-	hadSlowReply bool // it has given back a booking for that reason, which it does only once
-	unbooked     bool // Redis would book no turn, so it asks again whenever its units may fit
-	timer        timer
+	booking    string
+	turn, full time.Time
+	unbooked   bool // Redis would book no turn, so it asks again when its units may fit or Redis may book
+	timer      timer
 }
 
 // Admit takes n units, if their turn comes within patience, and waits for it. A refusal is no error.
@@ -72,6 +81,9 @@ func (a *Admission) enter(now time.Time) {
 	e := a.engine
 	r := e.refusals.find(a.demand)
 	refused := r != nil && r.stands(now)
+	if refused && !now.Before(r.booksAt) {
+		a.unbooked = false
+	}
 	mayBook := !a.until.IsZero() && !a.unbooked
 	switch {
 	case e.phase != running:
@@ -79,7 +91,7 @@ func (a *Admission) enter(now time.Time) {
 	case refused && a.until.Before(r.earliest):
 		a.finish(r.outcome(now), nil)
 	case refused && a.unbooked:
-		a.sleepUntil(r.turn)
+		a.sleepUntil(agenda.Earlier(r.turn, r.booksAt))
 	case r == nil || mayBook:
 		a.send(now)
 	case r.asking:
@@ -133,11 +145,11 @@ func (a *Admission) answered(now time.Time, reply conn.Reply, err error) {
 		a.finish(Outcome{}, err)
 		return
 	}
-	a.follow(now, v, now.Sub(reply.Sent))
+	a.follow(now, v, reply.Sent)
 }
 
-// follow does what a verdict calls for.
-func (a *Admission) follow(now time.Time, v store.Verdict, roundTrip time.Duration) {
+// follow does what a verdict calls for. Its request left at sent.
+func (a *Admission) follow(now time.Time, v store.Verdict, sent time.Time) {
 	a.booking = v.Booking
 	a.turn = now.Add(v.Turn)
 	a.full = now.Add(v.Full)
@@ -151,14 +163,30 @@ func (a *Admission) follow(now time.Time, v store.Verdict, roundTrip time.Durati
 		a.leave(Outcome{RetryAfter: v.Turn, ResetAfter: v.Full}, nil)
 	case a.booking == "":
 		a.unbooked = true
-		a.sleepUntil(a.turn)
-	case roundTrip > slowBooking && !a.hadSlowReply:
-		a.hadSlowReply = true
-		a.giveBack()
-		a.send(now)
+		a.sleepUntil(now.Add(min(v.Turn, v.BooksIn)))
 	default:
 		a.sleepUntil(a.turn)
+		if now.Sub(sent) > a.precision() {
+			a.correctTurn(v, sent)
+		}
 	}
+}
+
+// correctTurn follows a slow round trip. If it was the reply that was held up, the turn is sooner than
+// it seems, and the server's clock tells by how much. The call keeps its booking and sleeps meanwhile,
+// so a link that is always slow, or a request that fails, costs it nothing.
+func (a *Admission) correctTurn(v store.Verdict, sent time.Time) {
+	a.engine.request(a.ReadClock(), "", func(now time.Time, reply conn.Reply, err error) {
+		stillSleeps := a.done != nil && a.booking == v.Booking
+		if err != nil || !stillSleeps {
+			return
+		}
+		elapsed := reply.Clock().Sub(v.RanAt)
+		// No more can have passed than since the request left, though a new primary's clock may say so.
+		elapsed = min(elapsed, now.Sub(sent))
+		a.turn = agenda.Earlier(a.turn, now.Add(v.Turn-elapsed))
+		a.sleepUntil(a.turn)
+	})
 }
 
 func (a *Admission) sleepUntil(at time.Time) {
@@ -192,11 +220,10 @@ func (a *Admission) tellLine(now time.Time, room int64, err error) {
 }
 
 func (a *Admission) tick(now time.Time) {
-	lateness := min(max(a.RefillTime()/10, minLateness), maxLateness)
 	switch {
 	case a.booking == "":
 		a.askAgain(now)
-	case now.Sub(a.turn) > lateness:
+	case now.Sub(a.turn) > a.missedAfter():
 		a.giveBack()
 		a.send(now)
 	default:
@@ -204,7 +231,7 @@ func (a *Admission) tick(now time.Time) {
 	}
 }
 
-// askAgain is for a call without a booking, whose units may fit now.
+// askAgain is for a call without a booking, whose units may fit now, or which may be able to book.
 func (a *Admission) askAgain(now time.Time) {
 	e := a.engine
 	if e.refusals.find(a.demand) == nil {

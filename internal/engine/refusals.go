@@ -33,6 +33,7 @@ type refusal struct {
 	of         *refusals // nil once dropped
 	earliest   time.Time // the turn, by when the request left
 	turn, full time.Time // by when the reply came
+	booksAt    time.Time // when turns can be booked, by when the reply came
 	lapses     time.Time
 	remaining  int64
 	asking     bool
@@ -101,6 +102,7 @@ func (e *Engine) remember(now time.Time, d demand, v store.Verdict, sent time.Ti
 	}
 	r.earliest, r.lapses = sent.Add(v.Next), sent.Add(min(v.Next, trustRefusal))
 	r.turn, r.full, r.remaining = now.Add(v.Next), now.Add(v.Full), v.Remaining
+	r.booksAt = now.Add(v.BooksIn)
 	e.timers.Set(&r.timer, r.lapses.Add(trustRefusal))
 }
 

@@ -33,6 +33,7 @@ var (
 	takeWindow  = newScript("window", read("fast/window", "lib/prelude", "lib/counts", "kinds/window", "ops/take")...)
 	smoothUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/smooth", "ops/usage")...)
 	windowUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/window", "ops/usage")...)
+	readClock   = newScript("clock", read("lib/prelude", "ops/clock")...)
 	resetRate   = SmoothRate.script("reset", "lib/once")
 )
 
@@ -110,9 +111,15 @@ func (r Rate) request(n, patience int64, waiter string) Request {
 // and its period is kept in another. It has to be sent again without KeyAlone.
 func (v Value) NeedsAllKeys() bool { return v.Int == -1 }
 
-// RefillTime is how long a whole burst takes to come back.
-func (r Rate) RefillTime() time.Duration {
-	micros, _ := r.worth(r.Burst)
+// ReadClock asks the time of the server that gives the limiter's turns.
+func (r Rate) ReadClock() Request { return Request{Script: readClock, Keys: []string{r.Key}} }
+
+// Clock reads the reply to ReadClock.
+func (v Value) Clock() time.Time { return time.UnixMicro(v.Int) }
+
+// RefillTime is how long n units take to come back, if they come back evenly.
+func (r Rate) RefillTime(n int64) time.Duration {
+	micros, _ := r.worth(n)
 	return time.Duration(micros) * time.Microsecond
 }
 
@@ -143,24 +150,28 @@ func (r Rate) Reset() Request {
 
 // Verdict is the answer to Take. Its times count from when the script ran.
 type Verdict struct {
-	// Taken is false if the turn is too late. It is false too for a later turn that cannot be booked,
-	// because a higher limit is in use: the caller may ask again when that turn has come.
+	// Taken is false if the turn is too late. It is false too for a later turn while BooksIn is not 0:
+	// the caller may ask again when either time has come.
 	Taken     bool
 	Turn      time.Duration // of the units asked for
 	Next      time.Duration // of as many again, or Turn if they were not taken
 	Full      time.Duration // when nothing is in use any more
 	Remaining int64
-	Booking   string // set if they were taken for a later turn
+	Booking   string        // set if they were taken for a later turn
+	BooksIn   time.Duration // when turns can be booked, which is later while a higher limit is in use
+	RanAt     time.Time     // by the server's clock
 }
 
 // Verdict reads the reply to Take.
 func (r Rate) Verdict(reply Value) (Verdict, error) {
 	f := reply.Items
-	if len(f) != 6 {
+	if len(f) != 8 {
 		return Verdict{}, reply.unexpected("rate")
 	}
 	micros := func(v Value) time.Duration { return time.Duration(v.Int) * time.Microsecond }
 	v := Verdict{Taken: f[0].Int == 1, Turn: micros(f[1]), Next: micros(f[2]), Full: micros(f[3]), Booking: f[5].Text}
+	v.BooksIn = micros(f[6])
+	v.RanAt = f[7].Clock()
 	if r.Kind == WindowRate {
 		v.Remaining = f[4].Int
 		return v, nil

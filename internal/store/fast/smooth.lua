@@ -41,7 +41,7 @@ do
       end
       call('PEXPIREAT', key, format('%.0f', math.floor(spent / 1000) + 50)) -- GRACE, in lib/counts.lua
       local _, _, nextTurn = spend(spent, spentPart)
-      return {1, 0, math.max(nextTurn - now, 0), spent - now, spentPart, ''}
+      return {1, 0, math.max(nextTurn - now, 0), spent - now, spentPart, '', 0, now}
     end
   end
 end

@@ -60,7 +60,7 @@ do
       if merges then call('ZREM', key, last[1]) end
       if old > 0 then call('ZREMRANGEBYRANK', key, format('%d', BOOKS), format('%d', BOOKS + math.min(old, BATCH) - 1)) end
       call('PEXPIREAT', key, format('%.0f', math.floor((at + per) / 1000) + GRACE))
-      return {1, 0, 0, at + per - now, limit - used - units, ''}
+      return {1, 0, 0, at + per - now, limit - used - units, '', 0, now}
     end
   end
 end

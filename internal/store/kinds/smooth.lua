@@ -8,10 +8,11 @@
 -- After the marker, the members are states, of which the last one counts. The score is a rising
 -- number, about the microsecond of the turn.
 --
---   <full> <remainder> <terms> <turn> +<other buckets> <waiter>
+--   <full> <remainder> <terms> <turn> +<buckets> <waiter>
 --
--- The first three fields are the bucket of the latest taker. Terms are '<n>/<nanoseconds>/<burst>'.
--- Each other bucket is ',<full>:<remainder>:<terms>:<when its limit last took units>'. Nobody is
+-- The first three fields are the head: the bucket with the most units in use, since release e433700
+-- reads no other. Terms are '<n>/<nanoseconds>/<burst>'. If there are several buckets, all are listed,
+-- the latest taker's first, as ',<full>:<remainder>:<terms>:<when its limit last took units>'. Nobody is
 -- admitted before the turn, which is 0 if it was at once. A waiter's state leaves the one before it in
 -- place, so that removing it gives the turn back. A legacy state, as release e433700 writes it, lacks
 -- the field that starts with +.
@@ -44,14 +45,16 @@ end
 local function readState(found)
   local full, part, terms, turn, rest = string.match(found[1] or '', '^(%d+) (%d+) (%d+/%d+/%d+) (%d+) (.*)$')
   if not full then return nil end
-  local others, waiter = string.match(rest, '^%+(%S*) (.*)$')
-  local state = {member = found[1], score = tonumber(found[2]), legacy = not others, waiter = waiter or rest}
+  local listed, waiter = string.match(rest, '^%+(%S*) (.*)$')
+  local state = {member = found[1], score = tonumber(found[2]), legacy = not listed, waiter = waiter or rest}
   state.opensAt = math.max(tonumber(turn), clock())
   state.tookAt = math.min(state.score, state.opensAt)
-  state.buckets = {newBucket(tonumber(full), tonumber(part), terms, state.tookAt)}
-  for otherFull, otherPart, otherTerms, tookAt in string.gmatch(others or '', ',(%d+):(%d+):([%d/]+):(%d+)') do
-    table.insert(state.buckets, newBucket(tonumber(otherFull), tonumber(otherPart), otherTerms, tonumber(tookAt)))
+  state.head = newBucket(tonumber(full), tonumber(part), terms, state.tookAt)
+  state.buckets = {}
+  for itsFull, itsPart, itsTerms, tookAt in string.gmatch(listed or '', ',(%d+):(%d+):([%d/]+):(%d+)') do
+    table.insert(state.buckets, newBucket(tonumber(itsFull), tonumber(itsPart), itsTerms, tonumber(tookAt)))
   end
+  if #state.buckets == 0 then state.buckets[1] = state.head end
   return state
 end
 
@@ -63,7 +66,7 @@ local function beforeLegacyRefusal(key, last)
   local before = readState(call('ZRANGE', key, '-2', '-2', 'WITHSCORES'))
   if not before or before.legacy then return nil end
   -- Had any units been taken between the two, the excess would be back later than this.
-  local excessBackAt = before.buckets[1].full - last.buckets[1].burst * before.buckets[1].unit
+  local excessBackAt = before.head.full - last.head.burst * before.head.unit
   if math.abs(last.opensAt - excessBackAt) <= 2 then return before end
 end
 
@@ -158,23 +161,28 @@ local function charge(bucket, units, turn)
   bucket.part = math.min(math.max(math.floor(owed - whole * bucket.parts), 0), bucket.parts - 1)
 end
 
--- higherLimitInUse tells whether a limit that allows more than the bucket's has taken units within a period.
-local function higherLimitInUse(bucket, others)
+-- booksFrom answers when the bucket's limit may book turns: a period after the last take of any limit
+-- that allows more. Nobody overtakes a booked turn, so an earlier one would hold up that limit's callers.
+local function booksFrom(bucket, others)
+  local from = clock()
   for _, other in ipairs(others) do
     local higher = other.n > bucket.n or other.burst > bucket.burst
-    if higher and other.tookAt + tonumber(other.period) / 1000 > clock() then return true end
+    if higher then from = math.max(from, other.tookAt + math.ceil(tonumber(other.period) / 1000)) end
   end
-  return false
+  return from
 end
 
 local function encode(buckets, turn, waiter)
-  local others = ''
-  for i = 2, #buckets do
-    local b = buckets[i]
-    others = others .. string.format(',%.0f:%.0f:%s:%.0f', b.full, b.part, b.terms, b.tookAt)
+  local head = buckets[1]
+  local listed = ''
+  if #buckets > 1 then
+    local at = math.max(turn, clock())
+    for _, bucket in ipairs(buckets) do
+      if unitsInUse(bucket, at) > unitsInUse(head, at) then head = bucket end
+      listed = listed .. string.format(',%.0f:%.0f:%s:%.0f', bucket.full, bucket.part, bucket.terms, bucket.tookAt)
+    end
   end
-  local first = buckets[1]
-  return string.format('%.0f %.0f %s %.0f +%s %s', first.full, first.part, first.terms, turn, others, waiter)
+  return string.format('%.0f %.0f %s %.0f +%s %s', head.full, head.part, head.terms, turn, listed, waiter)
 end
 
 -- append makes a state the last of a count, and removes those that no turn can bring back.
@@ -217,12 +225,13 @@ function limiter.take(request, own, counts)
   if bucket.full < opensAt then bucket.full, bucket.part = opensAt, 0 end
   local full, part, turn = spend(request, bucket.full, bucket.part, opensAt)
   local waits = turn > clock()
-  -- Nobody overtakes a booked turn, so one that was booked now would hold up the higher limit's callers.
-  if turn - clock() > request.patience or waits and higherLimitInUse(bucket, others) then
-    return {0, turn - clock(), turn - clock(), bucket.full - clock(), opensAt > clock() and -1 or bucket.part, ''}
+  local booksIn = booksFrom(bucket, others) - clock()
+  if turn - clock() > request.patience or waits and booksIn > 0 then
+    return {0, turn - clock(), turn - clock(), bucket.full - clock(), opensAt > clock() and -1 or bucket.part, '', booksIn}
   end
 
   bucket.full, bucket.part = full, part
+  bucket.tookAt = turn
   local taken = {buckets = {bucket}, tookAt = turn, waiter = waits and request.waiter or ''}
   for i = 1, math.min(#others, MOST_BUCKETS - 1) do
     charge(others[i], request.units, turn)
@@ -233,7 +242,7 @@ function limiter.take(request, own, counts)
   copyMainToSibling(counts)
 
   local _, _, nextTurn = spend(request, full, part, turn)
-  return {1, turn - clock(), nextTurn - clock(), full - clock(), waits and -1 or part, waits and taken.member or ''}
+  return {1, turn - clock(), nextTurn - clock(), full - clock(), waits and -1 or part, waits and taken.member or '', booksIn}
 end
 
 function limiter.giveBack(key, member)

@@ -198,16 +198,21 @@ end
 function limiter.take(request, own, counts)
   if mayHaveUnitsOf(counts[1], request) then own[#own + 1] = counts[1] end
 
-  local turn, canRecord, canBook = clock(), true, true
+  local turn = clock()
+  local booksFrom = clock()
+  local canRecord = true
   for _, count in ipairs(own) do
     measure(count, request.per)
     turn = math.max(turn, turnIn(count, request))
     if count.used + request.units >= WRAP then canRecord = false end
     -- Nobody overtakes a booked turn, so one that was booked now would hold up the higher limit's callers.
-    if count.period == request.period and higherLimit(count, request) then canBook = false end
+    local higher = count.period == request.period and higherLimit(count, request)
+    if higher then booksFrom = math.max(booksFrom, higher.at + request.per) end
   end
+  if not canRecord then booksFrom = math.max(booksFrom, turn) end
+  local booksIn = booksFrom - clock()
   local waits = turn > clock()
-  local taken = canRecord and turn - clock() <= request.patience and (canBook or not waits)
+  local taken = canRecord and turn - clock() <= request.patience and (booksIn == 0 or not waits)
 
   local nextTurn, idleAt, left, members = turn, clock(), request.limit, {}
   for _, count in ipairs(own) do
@@ -222,7 +227,7 @@ function limiter.take(request, own, counts)
     if count.last then idleAt = math.max(idleAt, count.last.at + request.per) end
     left = hasWaiter(count) and 0 or math.min(left, math.max(request.limit - count.used, 0))
   end
-  return {taken and 1 or 0, turn - clock(), nextTurn - clock(), idleAt - clock(), left, table.concat(members, '\n')}
+  return {taken and 1 or 0, turn - clock(), nextTurn - clock(), idleAt - clock(), left, table.concat(members, '\n'), booksIn}
 end
 
 function limiter.giveBack(key, member) call('ZREM', key, member) end

@@ -18,7 +18,7 @@ local GRACE = 50 -- how many ms a key outlives its use, for servers that expire 
 --   read(key)            the count at a key, or nil if the key holds something else
 --   request()            the arguments: period, units, and what else the kind needs
 --   take(r, own, counts) judges a request by the counts of its period, and records it if it is
---                        admitted; answers the reply of ops/take.lua
+--                        admitted; answers the reply of ops/take.lua, without its last item
 --   giveBack(key, member)  removes a waiter's member
 --   usage(count)         the units in use, the limit, and the period in nanoseconds
 local limiter = {}

@@ -5,8 +5,9 @@
 -- ARGV   3 how many microseconds the caller will wait, or -1 to give a turn back; 4 a name for the
 --        waiter, or the booking to give back; 5 the units; then the kind's own
 -- Reply  1 if the units were taken; the microseconds until their turn, until the turn of as many
---        again, and until the count is idle; a number from which the kind tells what is left; and a
---        waiter's booking, which is its members, one to a line.
+--        again, and until the count is idle; a number from which the kind tells what is left; a
+--        waiter's booking, which is its members, one to a line; the microseconds until turns can be
+--        booked; and the microsecond from which all these times count.
 --        Or 0 after giving back. Or -1 if it has only the main key, and needs the others too.
 
 local MOST_PERIODS = 5
@@ -49,4 +50,5 @@ if #own == 0 or not main.exists then own[#own + 1] = claim(counts, 1) end
 
 local reply = limiter.take(request, own, counts)
 expire(counts, alone or reply[1] == 0)
+table.insert(reply, clock())
 return reply
