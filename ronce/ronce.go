@@ -212,8 +212,8 @@ func causedByCaller(caller context.Context, err error) bool {
 	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Cause(caller))
 }
 
-// causedByShutdown reports whether err is what a function gets while the client shuts down, from a
-// rate limiter, from its caller's locks, or from a lock that it takes with a ctx other than its own.
+// causedByShutdown reports whether err is what a function gets while the client shuts down, from
+// its caller's locks, or from a lock that it takes with a ctx other than its own.
 func causedByShutdown(c *engine.Client, err error) bool {
 	return c.Engine().Stopped() && (errors.Is(err, errs.ErrClosed) || errors.Is(err, context.Canceled))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/handle"
+	"github.com/rcoord/rcoord/internal/hold"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -135,7 +136,7 @@ func (l *Limiter) admit(ctx context.Context, n int64, wait bool) (outcome engine
 	}
 	if !known {
 		outcome, err = engine.Await(ctx, func(done func(engine.Outcome, error)) engine.Canceller {
-			return e.Admit(l.rate, n, patience, done)
+			return e.Admit(l.rate, n, patience, hold.Detached(ctx) != nil, done)
 		})
 	}
 	reported := err

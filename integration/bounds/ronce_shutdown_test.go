@@ -12,6 +12,7 @@ import (
 	"github.com/rcoord/rcoord/rcountdown"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/ronce"
+	"github.com/rcoord/rcoord/rrate"
 	"github.com/rcoord/rcoord/rsemaphore"
 )
 
@@ -79,6 +80,10 @@ var innerUses = []innerUse{
 		err := l.Wait(ctx)
 		<-counting.done
 		return errors.Join(err, counting.err, work(ctx))
+	}},
+	{"rate limiter", func(ctx context.Context, c *rcoord.Client, work func(context.Context) error) error {
+		limiter := rrate.New(c, "inner", 1, settled)
+		return errors.Join(limiter.Wait(ctx, 1), limiter.Wait(ctx, 1), work(ctx))
 	}},
 	{"ronce", func(ctx context.Context, c *rcoord.Client, work func(context.Context) error) error {
 		return errorOf(ronce.New[int](c, "", keep).Do(ctx, "inner", func(ctx context.Context) (int, error) { return 1, work(ctx) }))

@@ -36,7 +36,7 @@ func TestWaitsOfAPausedProcessKeepToTheLimit(t *testing.T) {
 				var admitted []time.Time
 				for _, c := range w.clients {
 					for range each {
-						c.engine.Admit(limiter, 1, store.MaxPatience, func(o engine.Outcome, err error) {
+						c.engine.Admit(limiter, 1, store.MaxPatience, false, func(o engine.Outcome, err error) {
 							require.NoError(t, err)
 							require.True(t, o.Allowed)
 							admitted = append(admitted, w.now)
@@ -74,7 +74,7 @@ func TestShortPausesCostASmoothLimiterNoTurn(t *testing.T) {
 	c := w.clients[0]
 	var admitted []time.Time
 	for range calls {
-		c.engine.Admit(limiter, 1, 10*s, func(o engine.Outcome, err error) {
+		c.engine.Admit(limiter, 1, 10*s, false, func(o engine.Outcome, err error) {
 			require.NoError(t, err)
 			if o.Allowed {
 				admitted = append(admitted, w.now)

@@ -63,7 +63,7 @@ func (r *rate) call(c *client, done func()) {
 	what := fmt.Sprint("admit ", n, " within ", patience)
 	r.log(c.name, "calls %s", what)
 	ended := c.once(what)
-	c.mayCancel(c.engine.Admit(r.limiter, n, patience, func(o engine.Outcome, err error) {
+	c.mayCancel(c.engine.Admit(r.limiter, n, patience, false, func(o engine.Outcome, err error) {
 		ended()
 		c.answered(fmt.Sprintf("%s, %+v", what, o), began, err)
 		r.judge(began, err)
@@ -99,7 +99,7 @@ func (r *rate) callNeighbour(c *client, done func()) {
 	began := r.now
 	what := fmt.Sprint("admit 1 in each ", neighbour.Per)
 	r.log(c.name, "calls %s", what)
-	c.mayCancel(c.engine.Admit(neighbour, 1, pick(r.world, 0, s), func(o engine.Outcome, err error) {
+	c.mayCancel(c.engine.Admit(neighbour, 1, pick(r.world, 0, s), false, func(o engine.Outcome, err error) {
 		c.answered(fmt.Sprintf("%s, %+v", what, o), began, err)
 		r.judge(began, err)
 		c.soon(done)

@@ -80,7 +80,7 @@ func (e *Engine) acquire(o store.Object, terms wait.Terms, limit time.Duration, 
 }
 
 func (a *Acquisition) enter(now time.Time) {
-	if !a.engine.serves(a.waiter.Terms) {
+	if !a.engine.serves(a.waiter.Terms.InRun) {
 		a.finish(nil, errs.ErrClosed)
 		return
 	}
@@ -199,7 +199,7 @@ func (a *Acquisition) settle() {
 		switch err = cmp.Or(err, a.quit); {
 		case err != nil:
 			a.untaken(now, err)
-		case !a.engine.serves(w.Terms):
+		case !a.engine.serves(w.Terms.InRun):
 			a.untaken(now, errs.ErrClosed)
 		default:
 			a.confirm(now, max(w.Terms.TTL, w.Terms.MinHold))
@@ -247,7 +247,7 @@ func (a *Acquisition) takeUp(now time.Time, v lease.Validity) {
 		doubt = errs.ErrUnknownOutcome // No lease would undo it, and giving it back may not get through.
 	}
 	switch l := lease.Start(now, w.Terms.TTL, w.Terms.Renewed, v, w.Ticket.Number); {
-	case !a.engine.serves(w.Terms):
+	case !a.engine.serves(w.Terms.InRun):
 		a.untaken(now, errs.Both(errs.ErrClosed, doubt))
 	case l.Expired(now):
 		a.doubt = doubt

@@ -49,6 +49,7 @@ func (d demand) missedAfter() time.Duration {
 type Admission struct {
 	demand
 	engine *Engine
+	inRun  bool
 	until  time.Time            // the latest turn that will do; zero for now or never
 	done   func(Outcome, error) // nil once called
 
@@ -66,8 +67,9 @@ type Admission struct {
 }
 
 // Admit takes n units, if their turn comes within patience, and waits for it. A refusal is no error.
-func (e *Engine) Admit(r store.Rate, n int64, patience time.Duration, done func(Outcome, error)) *Admission {
-	a := &Admission{demand: demand{r, n}, engine: e, done: done}
+// inRun says that the caller is a ronce function, which Shutdown lets finish.
+func (e *Engine) Admit(r store.Rate, n int64, patience time.Duration, inRun bool, done func(Outcome, error)) *Admission {
+	a := &Admission{demand: demand{r, n}, engine: e, inRun: inRun, done: done}
 	now := e.lock()
 	defer e.unlock(now)
 	if patience > 0 {
@@ -86,7 +88,7 @@ func (a *Admission) enter(now time.Time) {
 	}
 	mayBook := !a.until.IsZero() && !a.unbooked
 	switch {
-	case e.phase != running:
+	case !e.serves(a.inRun):
 		a.finish(Outcome{}, errs.ErrClosed)
 	case refused && a.until.Before(r.earliest):
 		a.finish(r.outcome(now), nil)
@@ -157,7 +159,7 @@ func (a *Admission) follow(now time.Time, v store.Verdict, sent time.Time) {
 	switch {
 	case a.booking == "" && (v.Taken || tooLate):
 		a.finish(Outcome{Allowed: v.Taken, Remaining: v.Remaining, RetryAfter: v.Turn, ResetAfter: v.Full}, nil)
-	case a.done == nil || a.engine.phase != running:
+	case a.done == nil || !a.engine.serves(a.inRun):
 		a.leave(Outcome{}, errs.ErrClosed)
 	case tooLate: // The request or its reply was slow.
 		a.leave(Outcome{RetryAfter: v.Turn, ResetAfter: v.Full}, nil)
@@ -308,7 +310,7 @@ func (a *Admission) Cancel(reason, unanswered error) {
 // stopAdmissions fails the calls that are waiting for their turn.
 func (e *Engine) stopAdmissions() {
 	for _, t := range slices.Collect(e.timers.All()) {
-		if a, ok := t.(*Admission); ok {
+		if a, ok := t.(*Admission); ok && !e.serves(a.inRun) {
 			a.leave(Outcome{}, errs.ErrClosed)
 		}
 	}

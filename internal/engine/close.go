@@ -23,7 +23,7 @@ func (e *Engine) stop(now time.Time) {
 	e.phase = max(e.phase, stopping)
 	e.stopAdmissions()
 	for _, n := range slices.SortedFunc(maps.Values(e.names), func(a, b *name) int { return cmp.Compare(a.serial, b.serial) }) {
-		n.queue.FailUnless(now, errs.ErrClosed, e.serves)
+		n.queue.FailUnless(now, errs.ErrClosed, func(terms wait.Terms) bool { return e.serves(terms.InRun) })
 		n.advance(now)
 	}
 	for t := range e.timers.All() {
@@ -33,10 +33,10 @@ func (e *Engine) stop(now time.Time) {
 	}
 }
 
-// serves reports whether an acquire with these terms may go on. Shutdown waits for a ronce function,
-// and refusing that a lock would leave its work half done, for the next caller to repeat.
-func (e *Engine) serves(terms wait.Terms) bool {
-	return e.phase == running || e.phase == stopping && terms.InRun
+// serves reports whether an acquire may go on. inRun says that its caller is a ronce function. Shutdown
+// waits for that, and refusing it a lock would leave its work half done, for the next caller to repeat.
+func (e *Engine) serves(inRun bool) bool {
+	return e.phase == running || e.phase == stopping && inRun
 }
 
 // Close is Stop that also ends every grant, and frees none. The code under a hold may need a whole

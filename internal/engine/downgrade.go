@@ -27,7 +27,7 @@ func (g *Grant) Downgrade(done func(*Grant, error)) *Acquisition {
 	now := e.lock()
 	defer e.unlock(now)
 	err := g.lost(now)
-	if err == nil && !e.serves(terms) {
+	if err == nil && !e.serves(terms.InRun) {
 		err = errs.ErrClosed
 	}
 	if g.end(now, errs.ErrNotHeld); err != nil {

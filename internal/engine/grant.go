@@ -89,7 +89,7 @@ func (g *Grant) Bind(ended func(error)) error {
 	switch {
 	case g.check(now) != nil:
 		return errs.Both(g.err, g.doubt)
-	case !g.engine.serves(g.terms):
+	case !g.engine.serves(g.terms.InRun):
 		return errs.Both(errs.ErrClosed, g.doubt)
 	}
 	g.ended = ended

@@ -58,7 +58,7 @@ func (g *Grant) abandon(now time.Time, t *wait.Ticket) {
 func (e *Engine) Resume(o store.Object, terms wait.Terms, token string, done func(*Grant, error)) *Acquisition {
 	a, parked := &Acquisition{engine: e, object: o, done: done, resumes: true}, o.Transferred(token)
 	defer e.unlock(e.lock())
-	if !e.serves(terms) {
+	if !e.serves(terms.InRun) {
 		a.finish(nil, errs.ErrClosed)
 		return a
 	}
