@@ -47,12 +47,12 @@ func (t *transaction) commit(ctx context.Context, s *session, queued []rueidis.C
 	cmds := slices.Concat([]rueidis.Completed{b.Multi().Build()}, queued, []rueidis.Completed{b.Exec().Build()})
 	exec := len(cmds) - 1
 
-	ack := t.core.Config().Ack
-	sent := time.Now()
+	var wait *conn.Commit
 	var deadline time.Time
 	if acked {
-		cmds = append(cmds, ack.Command(b))
-		deadline = sent.Add(ack.Limit())
+		wait = t.core.Sender().NewCommit(t.keys[0])
+		cmds = append(cmds, wait.Commands(b)...)
+		deadline = time.Now().Add(wait.Limit())
 	}
 	results, err := s.send(ctx, deadline, cmds...)
 	if err != nil && writes {
@@ -63,11 +63,8 @@ func (t *transaction) commit(ctx context.Context, s *session, queued []rueidis.C
 	}
 	s.watching = false
 
-	var unacknowledged conn.Fault
-	if acked {
-		unacknowledged = ack.Judge(results[exec+1])
-		s.spoilt = results[exec+1].NonRedisError() != nil
-	}
+	last := results[len(results)-1]
+	s.spoilt = last.NonRedisError() != nil
 	replies, err := results[exec].ToArray()
 	if rueidis.IsRedisNil(err) {
 		return nil, ErrConflict
@@ -77,12 +74,25 @@ func (t *transaction) commit(ctx context.Context, s *session, queued []rueidis.C
 		return nil, explainCommit(results[:exec+1], err, writes)
 	}
 	if acked {
-		t.core.Sender().Heard(t.keys[0], sent, unacknowledged)
-	}
-	if unacknowledged.Err != nil {
-		return nil, errs.Both(ErrUnknownOutcome, unacknowledged.Explain())
+		err := wait.Confirm(ctx, last, s.sendForLast(ctx))
+		if err != nil {
+			return nil, errs.Both(ErrUnknownOutcome, err)
+		}
 	}
 	return replies, handle.FirstError(replies)
+}
+
+// sendForLast returns the session's conn.Send.
+func (s *session) sendForLast(ctx context.Context) conn.Send {
+	return func(deadline time.Time, cmds ...rueidis.Completed) rueidis.RedisResult {
+		results, err := s.send(ctx, deadline, cmds...)
+		if err != nil {
+			return rueidis.NewErrorResult(err)
+		}
+		last := results[len(results)-1]
+		s.spoilt = s.spoilt || last.NonRedisError() != nil
+		return last
+	}
 }
 
 // explainCommit returns the error of a commit whose EXEC failed with err.

@@ -419,7 +419,10 @@ func TestAHungReplicaCostsNoHold(t *testing.T) {
 
 func TestAHungReplicaStopsAcquiresForTenSeconds(t *testing.T) {
 	bubbles(t, sights, func(w *world, s sight) {
-		c := w.withReplica(s)
+		w.limitSight(s)
+		w.server.SetReplicas(1)
+		c := w.client()
+		require.NoError(w, w.returns(settled, w.tryLock(c, "warm-up")))
 		w.server.HangReplicas()
 		hung := time.Now()
 		for w.returns(4*time.Second, w.tryLock(c, name)) != nil {

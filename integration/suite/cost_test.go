@@ -26,7 +26,7 @@ func TestUncontendedHoldIsTwoRoundTripsAndLeavesNoKey(t *testing.T) {
 		}
 		requests := 2
 		if s.Topology != harness.Standalone {
-			requests += 2 // With a replica, the grant is confirmed, and a WAIT follows that.
+			requests += 3 // With a replica, the grant is confirmed, and two WAITs go with that.
 		}
 		require.Len(t, link.Commands(traffic), requests*holds*len(s.p.members(s.name)))
 		require.Empty(t, s.Keys())

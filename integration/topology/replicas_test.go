@@ -58,33 +58,6 @@ func TestFailoverGrantsTwiceOnlyWithoutReplicaAck(t *testing.T) {
 	})
 }
 
-// Sentinel promotes the replica first, and the old primary takes writes for some seconds more.
-func TestPlannedFailoverUndoesNothingThatWasTold(t *testing.T) {
-	on(t, withFailover, replicated, func(t *testing.T, env *harness.Env) {
-		name := env.Lasting("sold")
-		require.NoError(t, env.Replicated(name))
-		sold := rsemaphore.NewCounter(dial(t, env.URL(), quiet), name)
-		require.NoError(t, sold.Add(t.Context(), 1))
-		told := int64(1)
-		failover := harness.Go(func() error { return env.Failover(name) })
-		for afterwards := 0; afterwards < 10; {
-			if sold.Add(t.Context(), 1) != nil {
-				continue
-			}
-			told++
-			if len(failover) > 0 {
-				afterwards++
-			}
-		}
-		require.NoError(t, <-failover)
-		kept, err := primaryOf(t, env, name).Do("GET", name)
-		require.NoError(t, err)
-		value, err := kept.AsInt64()
-		require.NoError(t, err)
-		require.GreaterOrEqual(t, value, told)
-	})
-}
-
 // users are the ACL rules that leave a client each of its ways to find a replica.
 var users = map[string][]string{
 	"INFO":        {"+@all"},
@@ -175,7 +148,7 @@ func TestAHungReplicaIsGivenUp(t *testing.T) {
 		harness.Eventually(t, "writes wait", func() bool { return waitsForReplica(t, env, mu) })
 
 		defer stall(t, env, "")()
-		requireShortfall(t, mu.TryDo(t.Context(), nothing), "acquire")
+		require.ErrorIs(t, mu.TryDo(t.Context(), nothing), rcoord.ErrUnavailable)
 		harness.Eventually(t, "a lock is granted", func() bool { return mu.TryDo(t.Context(), nothing) == nil })
 		require.NoError(t, hold.Unlock(t.Context()))
 	})

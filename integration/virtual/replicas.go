@@ -16,6 +16,7 @@ type replication struct {
 	wroteAt     time.Time // when the last was made
 	hungAt      time.Time // zero while the replicas answer
 	hungWith    int       // the writes that they had by then
+	oneHangs    bool
 	oldWait     bool
 	promotions  int
 }
@@ -37,6 +38,9 @@ func (s *Server) HangReplicas() {
 		s.hungWith = s.writes
 	})
 }
+
+// HangOneReplica has one of several replicas stay connected, but never acknowledge again.
+func (s *Server) HangOneReplica() { s.With(func(*model.Redis) { s.oneHangs = true }) }
 
 // Promote has the server say from now on that it is the promoted replica, and has none of its own.
 // It loses no data and no connection.
@@ -63,6 +67,9 @@ func (r *replication) having(writes int, asked bool) int {
 	unreported := !asked && writes == r.writes && time.Since(r.wroteAt) < time.Second
 	if hung && writes > r.hungWith || unreported {
 		return 0
+	}
+	if r.oneHangs {
+		return r.replicas - 1
 	}
 	return r.replicas
 }
@@ -99,6 +106,9 @@ func (r *replication) info(role string) string {
 	}
 	for i := range r.replicas {
 		text += fmt.Sprintf("slave%d:ip=replica,port=6379,state=online,offset=%d,lag=%d\r\n", i, r.reported(), lag/time.Second)
+	}
+	if r.hadReplicas {
+		text += "repl_backlog_active:1\r\n"
 	}
 	return text + fmt.Sprintf("master_replid:%d\r\nmaster_replid2:%d\r\n", r.promotions+1, r.promotions)
 }

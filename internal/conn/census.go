@@ -59,21 +59,23 @@ func readInfo(reply rueidis.RedisMessage) (census, reading) {
 	if err != nil {
 		return census{}, unusable
 	}
-	c := census{id: info["master_replid"], formerID: info["master_replid2"], unproven: true}
+	c := census{id: info["master_replid"], formerID: info["master_replid2"], hadOne: info["repl_backlog_active"] == "1"}
 	for i := range listed {
 		// Some servers count their replicas without describing them. Those count as online.
 		replica := ReplicaFields(info, i)
 		if replica["state"] != "" && replica["state"] != "online" {
 			continue
 		}
-		c.unproven = c.unproven && replica["offset"] == "0"
+		if replica["offset"] != "0" {
+			c.proven++
+		}
 		// The lag is in whole seconds, and a healthy replica reports once a second.
 		lag, _ := strconv.Atoi(replica["lag"])
 		silentFor := time.Duration(max(lag-1, 0)) * time.Second
-		if !c.connected || silentFor < c.silentFor {
+		if c.connected == 0 || silentFor < c.silentFor {
 			c.silentFor = silentFor
 		}
-		c.connected = true
+		c.connected++
 	}
 	return c, counted
 }
@@ -88,10 +90,13 @@ func readRole(reply rueidis.RedisMessage) (census, reading) {
 		return census{}, notPrimary
 	}
 	listed, _ := fields[2].ToArray()
-	c := census{connected: len(listed) > 0, unproven: true}
+	offset, _ := fields[1].AsInt64()
+	c := census{connected: len(listed), hadOne: offset > 0}
 	for i := range listed {
 		replica, _ := listed[i].AsStrSlice()
-		c.unproven = c.unproven && len(replica) == 3 && replica[2] == "0"
+		if len(replica) == 3 && replica[2] != "0" {
+			c.proven++
+		}
 	}
 	return c, counted
 }

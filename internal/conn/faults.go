@@ -43,6 +43,8 @@ type Fault struct {
 	passing bool   // to a client that has worked before
 	node    string // where Redirected leads,
 	asking  bool   // and whether only for this request
+
+	acknowledged int // by how many replicas, in a Shortfall
 }
 
 var (

@@ -49,6 +49,7 @@ func (s *Sender) sendLate(ctx context.Context, c *Call) result {
 			return result{err: err}
 		}
 		late.sender = NewSender(rdb, s.config)
+		late.sender.inherit(s)
 	}
 	sender := late.sender
 	late.users++

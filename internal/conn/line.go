@@ -58,10 +58,14 @@ func Dedicate(ctx context.Context, rdb rueidis.Client) (Line, error) {
 // that does not say counts as a primary.
 func IsReplica(ctx context.Context, b rueidis.Builder, via doer) (bool, error) {
 	result := via.DoMulti(ctx, b.Arbitrary("HELLO").Build())[0]
-	fields, _ := result.AsMap()
+	return saysReplica(result), result.NonRedisError()
+}
+
+func saysReplica(hello rueidis.RedisResult) bool {
+	fields, _ := hello.AsMap()
 	role := fields["role"]
 	name, _ := role.ToString()
-	return name == "replica" || name == "slave", result.NonRedisError()
+	return name == "replica" || name == "slave"
 }
 
 // trial is what came of trying one connection.

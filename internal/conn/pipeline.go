@@ -38,7 +38,8 @@ type pipeline struct {
 	attempts []attempt
 	cmds     []rueidis.Completed
 	results  []result
-	wait     *Fault // what came of its WAIT; nil if it sent none
+	wait     Wait   // on a lane that waits for replicas
+	waited   *Fault // what came of that; nil if it was not sent
 
 	// These are nil where rueidis bounds the exchange: on the lane's own connection, without WAIT.
 	ctx     context.Context
@@ -62,6 +63,7 @@ func (p *pipeline) load(now time.Time) {
 	p.wire, p.sent, p.patience, p.probe, p.picky = l.wire, now, math.MaxInt64, false, l.hadPrimary
 	if l.acked {
 		size = ackedBatch
+		p.wait = l.waitAt(l.addr, now)
 	}
 	if p.ctx, p.abandon = nil, nil; l.acked || p.wire == l.shared {
 		p.ctx, p.abandon = context.WithCancel(l.tasks.Context())
@@ -98,7 +100,7 @@ func (p *pipeline) wanted() bool {
 // Redis no longer remembers its call.
 func (p *pipeline) hopeless(now time.Time) bool {
 	l, age := p.lane, now.Sub(p.sent)
-	if l.acked && age > l.config.Ack.Limit() {
+	if l.acked && age > p.wait.Limit() {
 		return true
 	}
 	if p.wire != l.shared || age <= store.Window/2 {
@@ -141,7 +143,7 @@ func (p *pipeline) send(ctx context.Context) {
 	p.wire.flights = slices.DeleteFunc(p.wire.flights, func(other *pipeline) bool { return other == p })
 	p.judgeWire(now)
 	p.nudge()
-	p.reportWait()
+	p.reportWait(now)
 	for i := range p.attempts {
 		p.settle(&p.attempts[i], now)
 	}
@@ -155,12 +157,12 @@ func (p *pipeline) send(ctx context.Context) {
 
 // reportWait tells the watch what came of the WAIT. A connection that the lane has left may lead to
 // another server.
-func (p *pipeline) reportWait() {
+func (p *pipeline) reportWait(now time.Time) {
 	l := p.lane
-	if w := l.watches[l.addr]; w != nil && p.wait != nil && p.wire == l.wire {
-		w.heard(p.sent, *p.wait)
+	if w := l.watches[l.addr]; w != nil && p.waited != nil && p.wire == l.wire {
+		w.heard(p.sent, now, *p.waited)
 	}
-	p.wait = nil
+	p.waited = nil
 }
 
 // nudge sends a PING after an answered WAIT, if a pipeline is behind that. Valkey 9 does not finish
@@ -223,7 +225,7 @@ func (p *pipeline) exchange(ctx context.Context) {
 		p.fail(f)
 		return
 	}
-	b, ack := l.rdb.B(), l.config.Ack
+	b := l.rdb.B()
 	for i := range p.attempts {
 		if p.attempts[i].asking && direct {
 			p.cmds = append(p.cmds, b.Asking().Build())
@@ -232,15 +234,15 @@ func (p *pipeline) exchange(ctx context.Context) {
 	}
 	switch {
 	case l.acked && p.starved && l.canShare():
-		p.cmds = append(p.cmds, ack.sharedCommand(b))
+		p.cmds = append(p.cmds, p.wait.sharedCommands(b)...)
 	case l.acked:
-		p.cmds = append(p.cmds, ack.Command(b))
+		p.cmds = append(p.cmds, p.wait.Commands(b)...)
 	}
 	results := via.DoMulti(ctx, p.cmds...)
 	var unacked Fault
 	if l.acked {
-		unacked = ack.Judge(results[len(results)-1])
-		p.wait = &unacked
+		unacked = p.wait.Judge(results[len(results)-1])
+		p.waited = &unacked
 	}
 	for i := range p.attempts {
 		a := &p.attempts[i]
@@ -353,9 +355,9 @@ func (p *pipeline) settle(a *attempt, now time.Time) {
 		return
 	}
 	if f.Cause == Shortfall && c.watch == nil {
-		if _, need := l.routeOf(c, now); need != Needed {
+		if _, need := l.routeOf(c, now); need != Needed || l.config.Ack.partlyMet(f) {
 			c.trouble = f.Explain()
-			l.enqueue(c, now) // The replica has gone meanwhile.
+			l.enqueue(c, now) // A replica has gone meanwhile, or may have.
 			return
 		}
 	}

@@ -7,10 +7,12 @@ const (
 	// with the default lease has 20 s to renew, so it outlasts this.
 	silentReplica = 10 * time.Second
 	// promotionGrace is how long writes are held back after a primary's last replica has
-	// disconnected. A replica also disconnects when it is promoted, and the old primary then takes
+	// disconnected, or under Sentinel any replica. A replica also disconnects when it is promoted, and the old primary then takes
 	// writes, which are lost, until the client hears of the failover. The grace is shorter than
 	// Limit, so a call that is held back is still served.
 	promotionGrace = 2500 * time.Millisecond
+	// excuseSlow is how long writes do not wait for a replica that was slower than the others.
+	excuseSlow = 10 * time.Second
 )
 
 // Need says whether a primary's writes have to wait for a replica.
@@ -18,8 +20,8 @@ type Need uint8
 
 // The needs.
 const (
-	Unasked Need = iota // the primary has yet to say whether it has a replica
-	Leaving             // its last replica has just disconnected; see promotionGrace
+	Unasked Need = iota // the primary has yet to say which replicas it has
+	Leaving             // a replica has just disconnected; see promotionGrace
 	Needed
 	Unneeded
 )
@@ -29,23 +31,36 @@ func (n Need) Decided() bool { return n == Needed || n == Unneeded }
 
 // census is what a primary has said of its replicas.
 type census struct {
-	connected bool          // it has a replica that has received its data
-	unproven  bool          // none of those has acknowledged anything yet, so they may still be loading that data
-	silentFor time.Duration // how long that replica has acknowledged nothing, at least; 0 if not known
+	connected int           // those that have received their data
+	proven    int           // of those, the ones that have acknowledged something, and so are not still loading it
+	hadOne    bool          // the primary has had a replica lately
+	silentFor time.Duration // how long none has acknowledged anything, at least; 0 if not known
 	age       time.Duration // how long before it arrived the census was true
 	// The primary's replication id, and the one that it had as a replica, if the server tells.
 	id, formerID string
 }
 
 // replicas is what a client knows of one primary's replicas. It reads no clock and does no I/O.
+//
+// One acknowledgement is enough when the primary dies, since the replica with the most data is then
+// promoted. But in a planned failover, Sentinel promotes a replica while the primary still takes
+// writes, and another replica still acknowledges them. So under Sentinel a write gives every replica a
+// moment to acknowledge it. If one does not, a census tells whether it is only slow, or has left.
 type replicas struct {
+	underSentinel bool
+
 	counted      bool
+	hasHistory   bool // the client knows what the primary had before the next census
 	id           string
-	connected    bool
-	onTrial      bool      // the replica is unproven, and the first trial write is on its way
-	missingSince time.Time // when the last replica was found to have disconnected; zero while one is connected
-	silentSince  time.Time // since when a connected replica has acknowledged nothing; zero if it answers
+	connected    int
+	onTrial      bool      // no replica is proven, and the first trial write is on its way
+	missingSince time.Time // when a replica was found to have disconnected; zero once it is back
+	silentSince  time.Time // since when no connected replica has acknowledged anything; zero if one answers
 	answeredAt   time.Time // when the last WAIT that a replica answered was sent
+
+	recountAfter time.Time // writes are held back for a census that begins at this time or later
+	inStep       int       // how many acknowledged the write that asked for that census
+	inStepUntil  time.Time // until then, writes expect no more than that
 }
 
 func (r *replicas) need(now time.Time) Need {
@@ -54,48 +69,95 @@ func (r *replicas) need(now time.Time) Need {
 		return Unasked
 	case r.silent() && now.Sub(r.silentSince) >= silentReplica:
 		return Unneeded
-	case r.connected:
-		return Needed
 	case now.Before(r.graceEnd()):
 		return Leaving
+	case r.connected == 0:
+		return Unneeded
+	case r.recounting():
+		return Unasked
 	}
-	return Unneeded
+	return Needed
+}
+
+// expected returns how many replicas a write gives a moment to acknowledge it.
+func (r *replicas) expected(now time.Time) int {
+	switch {
+	case !r.underSentinel:
+		return 1
+	case now.Before(r.inStepUntil):
+		return max(min(r.inStep, r.connected), 1)
+	}
+	return max(r.connected, 1)
 }
 
 func (r *replicas) silent() bool { return !r.silentSince.IsZero() }
 
+func (r *replicas) recounting() bool { return !r.recountAfter.IsZero() }
+
 func (r *replicas) graceEnd() time.Time { return r.missingSince.Add(promotionGrace) }
 
-// count takes in a census that was true at a time.
-func (r *replicas) count(at time.Time, c census) {
+// count takes in a census, which was asked for at began and has arrived now.
+func (r *replicas) count(began, now time.Time, c census) {
+	at := now.Add(-c.age)
 	if r.id != "" && r.id == c.formerID {
-		*r = replicas{} // The replica has been promoted. What was known was about the old primary.
+		// The replica has been promoted. What was known was about the old primary.
+		*r = replicas{underSentinel: r.underSentinel, hasHistory: true}
 	}
 	switch {
-	case r.connected && !c.connected:
-		r.missingSince = at
-	case !r.connected && c.connected:
-		r.arrive(at, c.unproven)
+	case r.mayHavePromoted(c):
+		if !at.Before(r.graceEnd()) {
+			r.missingSince = at
+		}
+	case c.connected > r.connected:
+		r.arrive(at, c)
+	}
+	if r.recounting() && !began.Before(r.recountAfter) {
+		r.recountAfter = time.Time{}
+		if r.inStep > 0 && c.connected >= r.connected {
+			r.inStepUntil = now.Add(excuseSlow)
+		}
 	}
 	r.counted = true
+	r.hasHistory = true
 	r.id = c.id
 	r.connected = c.connected
-	if c.connected && c.silentFor > 0 {
+	if c.connected > 0 && c.silentFor > 0 {
 		r.unanswered(at.Add(-c.silentFor))
 	}
 }
 
-// arrive takes in that a replica has connected. A new one may need minutes to load its data, so it
-// counts as gone until it has answered. One that was there before the client looked, or was only away
-// for a moment, counts at once. If that one is unproven, writes are held back for one trial.
-func (r *replicas) arrive(now time.Time, unproven bool) {
+// mayHavePromoted reports whether a census lacks a replica that may have left to become the primary.
+func (r *replicas) mayHavePromoted(c census) bool {
+	if !r.underSentinel {
+		return c.connected == 0 && r.connected > 0
+	}
+	if !r.hasHistory {
+		return c.connected == 0 && c.hadOne
+	}
+	return c.connected < r.connected
+}
+
+// arrive takes in that a replica has connected. If it is the only one and is new, it may need minutes
+// to load its data, so it counts as gone until it has answered. One that was there before the client
+// looked, or was only away for a moment, counts at once; if it is unproven, after one trial.
+func (r *replicas) arrive(now time.Time, c census) {
 	isNew := r.need(now) == Unneeded
 	r.missingSince = time.Time{}
-	if isNew {
+	switch {
+	case r.connected > 0:
+	case isNew:
 		r.awaitFirstAnswer(now)
-	} else {
-		r.onTrial = unproven
+	default:
+		r.onTrial = c.proven == 0
 	}
+}
+
+// recount holds the writes back until a census that begins at a time or later has arrived. inStep is
+// how many replicas acknowledged the write that raised the doubt.
+func (r *replicas) recount(after time.Time, inStep int) {
+	r.recountAfter = after
+	r.inStep = inStep
+	r.inStepUntil = time.Time{}
 }
 
 func (r *replicas) awaitFirstAnswer(now time.Time) { r.silentSince = now.Add(-silentReplica) }

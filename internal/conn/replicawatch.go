@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -39,17 +38,21 @@ type replicaWatch struct {
 	key    string               // of the latest write, so in a slot of this primary and within the user's ACL
 	held   agenda.Agenda[*Call] // the writes that are held back until the need is decided
 
-	command    int       // which of censusCommands works here
-	roundBegan time.Time // when the current round did
-	nextRound  *time.Timer
-	graceTimer *time.Timer
-	stopped    bool
+	command        int       // which of censusCommands works here
+	roundBegan     time.Time // when the current round did
+	inRound        bool
+	countingByWait bool // the current round is in countByWait
+	nextRound      *time.Timer
+	graceTimer     *time.Timer
+	stopped        bool
 
 	hasWait       bool // as far as is known; a write that is not acknowledged casts doubt on it
 	waitRefusedAt time.Time
+	line          *Line     // countByWait's connection, between rounds
 	zeroMeansLag  time.Time // until then; see countByWait
 	trying        bool      // a trial write is on its way
 
+	wasNeeded  bool     // writes have waited for a replica since one was last found to have gone
 	acted      Need     // the need that the calls were last routed by
 	loggedGone bool     // the last line about this primary said that writes do not wait
 	after      []func() // to be called once the mutex is free
@@ -78,7 +81,10 @@ func (w *replicaWatch) act(now time.Time) {
 		w.graceTimer = w.restart(w.graceTimer, w.graceEnd().Sub(now), func(time.Time) {})
 	}
 	if need != w.acted {
-		w.noteEndOfNeed(now)
+		if need == Leaving || need == Unneeded {
+			w.noteEndOfNeed(now)
+		}
+		w.wasNeeded = w.wasNeeded || need == Needed
 		w.acted = need
 		w.logNeed(need)
 		w.sender.moveQueued(now)
@@ -88,9 +94,10 @@ func (w *replicaWatch) act(now time.Time) {
 	}
 }
 
-// noteEndOfNeed comes before the need changes, or the watch stops.
+// noteEndOfNeed is for when a replica has gone, or the primary has.
 func (w *replicaWatch) noteEndOfNeed(now time.Time) {
-	if w.acted == Needed {
+	if w.wasNeeded {
+		w.wasNeeded = false
 		w.sender.neededUntil = now
 	}
 }
@@ -102,11 +109,11 @@ func (w *replicaWatch) resume(now time.Time) {
 }
 
 func (w *replicaWatch) logNeed(need Need) {
-	hadReplica := w.connected || !w.missingSince.IsZero()
+	hadReplica := w.connected > 0 || !w.missingSince.IsZero()
 	switch {
 	case need == Unneeded && hadReplica && !w.loggedGone:
 		reason := "it has disconnected"
-		if w.connected {
+		if w.connected > 0 {
 			reason = "it does not acknowledge writes"
 		}
 		w.loggedGone = true
@@ -144,6 +151,7 @@ func stopTimer(timer *time.Timer) {
 
 func (w *replicaWatch) stop() {
 	w.stopped = true
+	w.closeLine()
 	stopTimer(w.nextRound)
 	stopTimer(w.graceTimer)
 }
@@ -180,6 +188,11 @@ func (w *replicaWatch) ask(now time.Time, words []string, then func(now time.Tim
 }
 
 func (w *replicaWatch) beginRound(now time.Time) {
+	if w.inRound {
+		return
+	}
+	w.inRound = true
+	w.underSentinel = w.sender.rdb.Mode() == rueidis.ClientModeSentinel // A client that connects in the background learns that late.
 	w.roundBegan = now
 	if !w.waitRefusedAt.IsZero() && now.Sub(w.waitRefusedAt) < retryWait {
 		w.endRound(now, census{})
@@ -198,6 +211,7 @@ func (w *replicaWatch) takeCensus(now time.Time) {
 		c, read := command.read(reply)
 		switch read {
 		case counted:
+			w.closeLine()
 			w.checkWait(now, c)
 		case notPrimary:
 			w.leaveReplica(now)
@@ -217,13 +231,15 @@ func (w *replicaWatch) leaveReplica(now time.Time) {
 		l.replace(l.shared)
 		l.dial(now)
 	}
-	w.counted = true // Writes need not be held back: the server refuses them.
+	// Writes need not be held back: the server refuses them.
+	w.counted = true
+	w.recountAfter = time.Time{}
 	w.scheduleRound(now)
 }
 
 // checkWait ends the round, once it is known whether the replica that it found can be waited for.
 func (w *replicaWatch) checkWait(now time.Time, c census) {
-	if !c.connected || w.hasWait {
+	if c.connected == 0 || w.hasWait {
 		w.endRound(now, c)
 		return
 	}
@@ -234,81 +250,39 @@ func (w *replicaWatch) checkWait(now time.Time, c census) {
 			w.endRound(now, c)
 			return
 		}
-		if w.waitRefusedAt.IsZero() {
-			w.warn("rcoord: the server refuses WAIT, so writes do not wait for its replica, and a failover can undo them", "error", refusal)
-		}
+		w.warnOfRefusedWait(refusal)
 		w.doWithoutWait(now)
 	})
 }
 
+func (w *replicaWatch) warnOfRefusedWait(refusal error) {
+	if w.waitRefusedAt.IsZero() {
+		w.warn("rcoord: the server refuses WAIT, so writes do not wait for its replica, and a failover can undo them", "error", refusal)
+	}
+}
+
 func (w *replicaWatch) doWithoutWait(now time.Time) {
 	w.waitRefusedAt = now
-	w.replicas = replicas{}
+	w.replicas = replicas{underSentinel: w.underSentinel}
 	w.endRound(now, census{})
 }
 
-// countByWait takes a census where only WAIT can tell. It uses a pooled connection, because WAIT
-// counts only the replicas that have all that its own connection has written.
-//
-// Before Redis 7.2, a replica must also have what any client wrote before this connection's last
-// command. There "WAIT 0 0" misses a healthy replica that has yet to report, so a second WAIT asks
-// it to. And a hung replica is counted once more at most, and then looks as if it had disconnected.
-func (w *replicaWatch) countByWait() {
-	s := w.sender
-	s.tasks.Go(func() {
-		node := Node(s.rdb, w.addr)
-		if node == nil {
-			w.update(func(now time.Time) { w.failRound(now, errs.Both(errs.ErrUnavailable, ErrNoPrimary)) })
-			return
-		}
-		ctx, cancel := context.WithTimeout(s.tasks.Context(), Patience)
-		defer cancel()
-		b := node.B()
-		results := abandonable{node}.DoMulti(ctx, b.Wait().Numreplicas(0).Timeout(0).Build(), DefaultAck.Command(b))
-		w.update(func(now time.Time) { w.countedByWait(now, results[0], results[1]) })
-	})
-}
-
-func (w *replicaWatch) countedByWait(now time.Time, atOnce, onRequest rueidis.RedisResult) {
-	if err := onRequest.Error(); err != nil {
-		switch f := Judge(err); {
-		case f.refusesCommand():
-			w.doWithoutWait(now)
-		case f.Cause == Deposed:
-			w.leaveReplica(now)
-		default:
-			w.failRound(now, w.sender.excuse(f).Explain())
-		}
-		return
-	}
-	listed, _ := atOnce.AsInt64()
-	answering, _ := onRequest.AsInt64()
-	if answering > 0 {
-		w.zeroMeansLag = time.Time{}
-		w.endRound(now, census{connected: true})
-		return
-	}
-	if listed > 0 {
-		w.zeroMeansLag = now.Add(silentReplica)
-	}
-	if now.Before(w.zeroMeansLag) {
-		w.endRound(now, census{connected: true, silentFor: DefaultAck.Timeout})
-		return
-	}
-	w.endRound(now, census{age: DefaultAck.Timeout})
-}
-
 func (w *replicaWatch) endRound(now time.Time, c census) {
-	w.count(now.Add(-c.age), c)
-	if w.connected && (w.silent() || w.onTrial) && !w.trying {
+	w.count(w.roundBegan, now, c)
+	if w.connected > 0 && (w.silent() || w.onTrial) && !w.trying {
 		w.tryWrite(now)
 	}
 	w.scheduleRound(now)
 }
 
 func (w *replicaWatch) scheduleRound(now time.Time) {
+	w.inRound = false
+	w.countingByWait = false
 	period := censusWithout
-	if w.connected || w.need(now) == Leaving {
+	switch {
+	case w.recounting():
+		period = 0
+	case w.connected > 0 || w.need(now) == Leaving:
 		period = censusWithReplica
 	}
 	w.nextRound = w.restart(w.nextRound, w.roundBegan.Add(period).Sub(now), w.beginRound)
@@ -318,9 +292,12 @@ func (w *replicaWatch) scheduleRound(now time.Time) {
 // is, the writes that waited for this round fail as it did, and those that came later get a new one.
 func (w *replicaWatch) failRound(now time.Time, err error) {
 	if w.counted {
+		w.recountAfter = time.Time{} // The writes find out for themselves what is wrong.
 		w.scheduleRound(now)
 		return
 	}
+	w.inRound = false
+	w.countingByWait = false
 	for w.held.Due(w.roundBegan) {
 		c := w.held.Pop()
 		c.trouble = err
@@ -345,13 +322,31 @@ func (w *replicaWatch) tryWrite(now time.Time) {
 	})
 }
 
-// heard takes in the answer to a pipeline's WAIT.
-func (w *replicaWatch) heard(sent time.Time, wait Fault) {
+// heard takes in what came of a Wait that was sent at a time.
+func (w *replicaWatch) heard(sent, now time.Time, f Fault) {
 	switch {
-	case wait.Err == nil:
+	case f.Err == nil:
 		w.answered(sent)
-	case wait.Cause == Shortfall:
+	case f.Cause != Shortfall:
+	case f.acknowledged > 0:
+		w.answered(sent)
+		w.recountNow(sent, now, f.acknowledged)
+	default:
 		w.unanswered(sent)
 		w.hasWait = false
+		if w.countingByWait && !w.recounting() {
+			// That census takes as long as the write did, and may yet show that the replica has disconnected.
+			w.recount(w.roundBegan, 0)
+		}
 	}
+}
+
+// recountNow follows a write that some replicas acknowledged, and others did not.
+func (w *replicaWatch) recountNow(sent, now time.Time, inStep int) {
+	alreadyKnown := w.recounting() || sent.Before(w.graceEnd()) || inStep >= w.expected(now)
+	if alreadyKnown || w.stopped {
+		return
+	}
+	w.recount(now, inStep)
+	w.beginRound(now)
 }

@@ -47,14 +47,44 @@ func (s *Sender) needAt(addr, key string, now time.Time) Need {
 		if s.closed || Node(s.rdb, addr) == nil {
 			return Needed // That lane sends nothing until the primary is known.
 		}
-		w = &replicaWatch{sender: s, addr: addr}
-		s.watches[addr] = w
+		w = s.watch(addr)
 	}
 	w.key = key
 	if w.roundBegan.IsZero() {
 		w.beginRound(now)
 	}
 	return w.need(now)
+}
+
+func (s *Sender) watch(addr string) *replicaWatch {
+	w := &replicaWatch{sender: s, addr: addr}
+	s.watches[addr] = w
+	return w
+}
+
+// waitAt returns the Wait for a write to the primary at addr.
+func (s *Sender) waitAt(addr string, now time.Time) Wait {
+	wait := Wait{ack: s.config.Ack, expected: 1}
+	if w := s.watches[addr]; w != nil {
+		wait.expected = w.expected(now)
+	}
+	return wait
+}
+
+// inherit has a Sender that stands in for a closed one start from what that knew of the replicas.
+// It still takes a census before its first write.
+func (s *Sender) inherit(closed *Sender) {
+	closed.mu.Lock()
+	defer closed.mu.Unlock()
+	for addr, old := range closed.watches {
+		w := s.watch(addr)
+		w.replicas = old.replicas
+		w.counted = false
+		w.command = old.command
+		w.waitRefusedAt = old.waitRefusedAt
+		w.zeroMeansLag = old.zeroMeansLag
+		w.loggedGone = old.loggedGone
+	}
 }
 
 // Need returns whether a write to key would now have to wait for a replica.
@@ -97,15 +127,6 @@ func (s *Sender) AwaitNeed(ctx context.Context, key string) (Need, error) {
 		case !task.Sleep(ctx, Pause(tries)):
 			return need, errs.Unanswered(ctx)
 		}
-	}
-}
-
-// Heard takes in the answer to a WAIT that followed a write to key on another connection.
-func (s *Sender) Heard(key string, sent time.Time, wait Fault) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if w := s.watches[s.slots.Primary(key)]; w != nil {
-		w.heard(sent, wait)
 	}
 }
 

@@ -101,6 +101,9 @@ func (a *Acquisition) late() bool { return !a.lateAt.IsZero() }
 // tick comes at the end of the wait, and again at the end of its overtime.
 func (a *Acquisition) tick(now time.Time) {
 	if a.late() {
+		if a.op != nil && a.heldBack() {
+			return // Redis has granted it, and the request has a limit of its own.
+		}
 		// While Redis answers for those before it, its turn is coming.
 		if n := a.engine.names[a.object]; a.waiter.Waiting() && now.Sub(n.answeredAt) < overtime {
 			a.engine.timers.Set(&a.timer, n.answeredAt.Add(overtime))
@@ -166,6 +169,11 @@ func (a *Acquisition) Served(now time.Time) {
 // waitsForReplicas reports whether a grant counts only once a replica has it.
 func (a *Acquisition) waitsForReplicas() bool {
 	return a.engine.ports.Need(a.object.Key) != conn.Unneeded
+}
+
+// heldBack reports whether the sender is holding writes back, to see what has become of a replica.
+func (a *Acquisition) heldBack() bool {
+	return !a.engine.ports.Need(a.object.Key).Decided()
 }
 
 // mayPredateFailover reports whether the grant may be from a primary that has since been replaced by

@@ -23,7 +23,7 @@ func (c *Client) warnOfEviction() {
 		if !ok {
 			return
 		}
-		if result.NonRedisError() == nil {
+		if err := result.Error(); err == nil || !conn.Judge(err).Outage() {
 			text, _ := result.ToString()
 			c.logEvictionPolicy(conn.InfoFields(text))
 			return

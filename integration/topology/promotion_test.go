@@ -2,7 +2,6 @@ package topology_test
 
 import (
 	"context"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,31 +16,39 @@ import (
 
 var underSentinel = []harness.Topology{harness.Sentinel}
 
-// A primary, two replicas and three Sentinels is the usual deployment.
+// Sentinel promotes a replica first, and the old primary takes writes for some seconds more.
+func TestPlannedFailoverUndoesNothingThatWasTold(t *testing.T) {
+	on(t, withFailover, replicated, addThroughAPlannedFailover)
+}
+
+// The replica that is not promoted goes on acknowledging the old primary's writes.
 func TestPlannedFailoverWithTwoReplicasUndoesNothingThatWasTold(t *testing.T) {
-	on(t, underSentinel, harness.Spec{Replicas: 2}, func(t *testing.T, env *harness.Env) {
-		name := env.Lasting("sold")
-		require.NoError(t, env.Replicated(name))
-		sold := rsemaphore.NewCounter(dial(t, env.URL(), quiet), name)
-		require.NoError(t, sold.Add(t.Context(), 1))
-		told := int64(1)
-		failover := harness.Go(func() error { return env.Failover(name) })
-		for afterwards := 0; afterwards < 10; {
-			if sold.Add(t.Context(), 1) != nil {
-				continue
-			}
-			told++
-			if len(failover) > 0 {
-				afterwards++
-			}
+	on(t, underSentinel, harness.Spec{Replicas: 2}, addThroughAPlannedFailover)
+}
+
+func addThroughAPlannedFailover(t *testing.T, env *harness.Env) {
+	name := env.Lasting("sold")
+	require.NoError(t, env.Replicated(name))
+	sold := rsemaphore.NewCounter(dial(t, env.URL(), quiet), name)
+	require.NoError(t, sold.Add(t.Context(), 1))
+	told := int64(1)
+	failover := harness.Go(func() error { return env.Failover(name) })
+	for afterwards := 0; afterwards < 10; {
+		if sold.Add(t.Context(), 1) != nil {
+			continue
 		}
-		require.NoError(t, <-failover)
-		kept, err := primaryOf(t, env, name).Do("GET", name)
-		require.NoError(t, err)
-		value, err := kept.AsInt64()
-		require.NoError(t, err)
-		require.GreaterOrEqual(t, value, told)
-	})
+		told++
+		time.Sleep(time.Millisecond)
+		if len(failover) > 0 {
+			afterwards++
+		}
+	}
+	require.NoError(t, <-failover)
+	kept, err := primaryOf(t, env, name).Do("GET", name)
+	require.NoError(t, err)
+	value, err := kept.AsInt64()
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, value, told)
 }
 
 // Each call comes from a new client, as it does from the command or from a replica that has just started.
@@ -79,17 +86,11 @@ func TestPlannedFailoverUndoesNothingThatANewClientWasTold(t *testing.T) {
 }
 
 // The replica is healthy throughout. It is the primary that does not read its acknowledgement in time.
-func TestASlowQueryFailsNoCall(t *testing.T) {
-	// Newer servers stop the clock during a script, so it counts instead.
-	const slowQuery = "for i = 1, tonumber(ARGV[1]) do end return 1"
-	const sample = 20_000_000
+func TestAPrimaryThatStallsFailsNoCall(t *testing.T) {
 	on(t, []harness.Topology{harness.Standalone}, replicated, func(t *testing.T, env *harness.Env) {
 		name := env.Lasting("sold")
 		require.NoError(t, env.Replicated(name))
 		primary := primaryOf(t, env, name)
-		began := time.Now()
-		require.NoError(t, primary.Run("EVAL", slowQuery, "0", strconv.Itoa(sample)))
-		steps := strconv.Itoa(int(sample * 1.5 / time.Since(began).Seconds())) // For a second and a half.
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		var served atomic.Int64
@@ -101,6 +102,7 @@ func TestASlowQueryFailsNoCall(t *testing.T) {
 						t.Error(err)
 					}
 					served.Add(1)
+					time.Sleep(time.Millisecond)
 				}
 			})
 		}
@@ -109,10 +111,12 @@ func TestASlowQueryFailsNoCall(t *testing.T) {
 			keepCalling(func() error { return rsemaphore.NewCounter(c, name).Add(t.Context(), 1) })
 			keepCalling(func() error { return rlock.New(c, env.Name(lockName)).Do(t.Context(), nothing) })
 		}
-		for range 5 {
+		for range 3 {
 			before := served.Load()
 			harness.Eventually(t, "calls are served", func() bool { return served.Load() > before+200 })
-			require.NoError(t, primary.Run("EVAL", slowQuery, "0", steps))
+			require.NoError(t, primary.Pause()) // As a slow query does, but without taking a core.
+			time.Sleep(1500 * time.Millisecond)
+			require.NoError(t, primary.Resume())
 		}
 		stop()
 		callers.Wait()

@@ -87,3 +87,64 @@ func TestAShortWaitIsServedWhenTheReplicaDisconnects(t *testing.T) {
 		require.NoError(w, w.returns(5*time.Second, start(func() error { return rlock.New(c.Client, name).Do(w.ctx, nothing) })))
 	})
 }
+
+// withTwoReplicas returns a client under Sentinel that has used a primary with two healthy replicas.
+func (w *world) withTwoReplicas() *client {
+	w.server.SetReplicas(2)
+	c, _ := w.underSentinel([]string{"primary"}, true)
+	require.NoError(w, w.returns(settled, w.tryLock(c, "warm-up")))
+	time.Sleep(noticed)
+	return c
+}
+
+// The replica that stays would acknowledge writes that the promoted one lacks.
+func TestUnderSentinelWritesAreHeldBackWhenOneOfTwoReplicasDisconnects(t *testing.T) {
+	bubbles(t, []string{"lock", "commit"}, func(w *world, what string) {
+		c := w.withTwoReplicas()
+		w.server.SetReplicas(1)
+		writing := start(func() error {
+			if what == "commit" {
+				return w.commit(c)
+			}
+			return rlock.New(c.Client, name).TryDo(w.ctx, nothing)
+		})
+		w.notFor(2500*ms, "the write returns", writing.done)
+		require.NoError(w, w.returns(time.Second, writing))
+		require.NoError(w, w.returns(promptly, w.tryLock(c, name)))
+	})
+}
+
+func TestUnderSentinelOneHungReplicaOfTwoFailsNothing(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.withTwoReplicas()
+		w.server.HangOneReplica()
+		slow := 0
+		for range 300 {
+			began := time.Now()
+			require.NoError(w, w.returns(settled, w.tryLock(c, name)))
+			require.NoError(w, w.returns(settled, start(func() error { return w.commit(c) })))
+			if time.Since(began) > 2*promptly {
+				slow++
+			}
+			time.Sleep(100 * ms)
+		}
+		require.LessOrEqual(w, slow, 4, "one in ten seconds")
+		require.Equal(w, "300", w.text("total"))
+	})
+}
+
+// The client cannot tell for how long the replica has been gone.
+func TestUnderSentinelAFirstWriteIsHeldBackIfThePrimaryHasLostItsReplica(t *testing.T) {
+	bubbles(t, []bool{false, true}, func(w *world, hadOne bool) {
+		if hadOne {
+			w.server.SetReplicas(1)
+			w.server.SetReplicas(0)
+		}
+		c, _ := w.underSentinel([]string{"primary"}, true)
+		first := w.tryLock(c, name)
+		if hadOne {
+			w.notFor(2500*ms, "the write returns", first.done)
+		}
+		require.NoError(w, w.returns(promptly, first))
+	})
+}
