@@ -63,7 +63,7 @@ type config struct {
 // Results are stored as JSON, unless [WithCodec] is given. If JSON cannot carry the data of T, every
 // call fails with [ErrInvalid] before anything runs. That is so if T is or has a channel, a function,
 // or an unexported field in a struct that has no methods to marshal and unmarshal it. It is also so
-// if embedding hides a field: two fields have one name, or a struct has the JSON methods of a type
+// if embedding hides a field: two fields have one name, or a struct has a JSON method of a type
 // that it embeds beside other fields. Tag a field `json:"-"` if it need not be kept.
 func New[T any](c *rcoord.Client, prefix string, keep time.Duration, opts ...Option) *Group[T] {
 	g := &Group[T]{config: config{spec: handle.NewSpec(c, store.Once, prefix+"*"), prefix: prefix, keep: keep}}

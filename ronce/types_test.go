@@ -74,6 +74,29 @@ func (o *optional) UnmarshalJSON(data []byte) error {
 	return o.Time.UnmarshalJSON(data)
 }
 
+// charge has only a method to unmarshal, as the types of many API clients do.
+type charge struct{ Cents int }
+
+func (c *charge) UnmarshalJSON(data []byte) error {
+	type plain charge
+	return json.Unmarshal(data, (*plain)(c))
+}
+
+// notedLine has a method to marshal of its own, which carries both fields.
+type notedLine struct {
+	line
+	Note string
+}
+
+func (n notedLine) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]any{"Price": n.Price, "Count": n.Count, "Note": n.Note})
+}
+
+// level has only a method to marshal as text.
+type level int
+
+func (level) MarshalText() ([]byte, error) { return []byte("high"), nil }
+
 type (
 	Order    struct{ ID, Cents int }
 	Customer struct{ ID int }
@@ -165,6 +188,31 @@ func TestTypesThatLoseAFieldByEmbeddingAreRefused(t *testing.T) {
 		Order
 		Customer `json:"customer"`
 	}{Order{1, 1999}, Customer{2}})
+}
+
+func TestTypesThatLoseAFieldToOneEmbeddedMethodAreRefused(t *testing.T) {
+	c := rcoordtest.New(t)
+	const promoted = "which leave out the field Note"
+	requireRefused[struct {
+		charge
+		Note string
+	}](t, c, promoted)
+	requireRefused[struct {
+		line
+		Note string
+	}](t, c, promoted)
+	requireRefused[struct {
+		level
+		Note string
+	}](t, c, promoted)
+
+	requireCarried(t, c, struct{ charge }{charge{1999}})
+	requireCarried(t, c, struct{ line }{line{3, 2}})
+	requireCarried(t, c, notedLine{line{3, 2}, "a gift"})
+	requireCarried(t, c, struct {
+		Charge charge
+		Note   string
+	}{charge{1999}, "a gift"})
 }
 
 func TestTypesThatJSONCarriesAreAccepted(t *testing.T) {

@@ -75,9 +75,19 @@ func (c *typeCheck) check(p place) error {
 	}
 	pointer := reflect.PointerTo(p.Type)
 	marshalsItself := marshals(p.Type) || p.addressable && marshals(pointer)
+	var err error
+	switch {
+	case unmarshals(pointer): // A method of its own may fill fields that are not in the JSON.
+		err = checkPromoted(p.Type, unmarshals, declaresUnmarshal)
+	case marshalsItself:
+		err = checkPromoted(p.Type, marshals, declaresMarshal)
+	}
+	if err != nil {
+		return err
+	}
 	if marshalsItself && unmarshals(pointer) {
 		c.byPointer = c.byPointer || !marshals(p.Type)
-		return checkPromoted(p.Type)
+		return nil
 	}
 	switch p.Kind() {
 	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:

@@ -7,14 +7,15 @@ import (
 	"slices"
 )
 
-// checkPromoted refuses a struct that has its method to unmarshal only from a field that it embeds,
-// and has data beside that field. JSON carries a struct{ time.Time; Cents int } as the time alone.
-func checkPromoted(t reflect.Type) error {
+// checkPromoted refuses a struct that has a JSON method only from a field that it embeds, and has
+// data beside that field. JSON carries a struct{ time.Time; Cents int } as the time alone.
+// hasMethod and declaresMethod are both about marshalling, or both about unmarshalling.
+func checkPromoted(t reflect.Type, hasMethod, declaresMethod func(reflect.Type) bool) error {
 	var outer []reflect.Type
-	for t.Kind() == reflect.Struct && !declaresUnmarshal(t) && !slices.Contains(outer, t) {
+	for t.Kind() == reflect.Struct && !declaresMethod(t) && !slices.Contains(outer, t) {
 		fields := slices.Collect(t.Fields())
 		embedded := slices.IndexFunc(fields, func(f reflect.StructField) bool {
-			return f.Anonymous && unmarshals(reflect.PointerTo(withoutPointer(f.Type)))
+			return f.Anonymous && hasMethod(reflect.PointerTo(withoutPointer(f.Type)))
 		})
 		if embedded < 0 {
 			return nil
@@ -36,6 +37,16 @@ func declaresUnmarshal(t reflect.Type) bool {
 	// The names are constants, so that the linker can still drop the program's unused methods.
 	for _, receiver := range []reflect.Type{t, reflect.PointerTo(t)} {
 		if isDeclared(receiver.MethodByName("UnmarshalJSON")) || isDeclared(receiver.MethodByName("UnmarshalText")) {
+			return true
+		}
+	}
+	return false
+}
+
+// declaresMarshal reports whether a method to marshal t is declared on t itself.
+func declaresMarshal(t reflect.Type) bool {
+	for _, receiver := range []reflect.Type{t, reflect.PointerTo(t)} {
+		if isDeclared(receiver.MethodByName("MarshalJSON")) || isDeclared(receiver.MethodByName("MarshalText")) {
 			return true
 		}
 	}
