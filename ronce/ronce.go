@@ -213,7 +213,7 @@ func causedByCaller(caller context.Context, err error) bool {
 }
 
 // causedByShutdown reports whether err is what a function gets while the client shuts down, from
-// its caller's locks, or from a lock that it takes with a ctx other than its own.
+// a call that it makes with a ctx other than its own.
 func causedByShutdown(c *engine.Client, err error) bool {
 	return c.Engine().Stopped() && (errors.Is(err, errs.ErrClosed) || errors.Is(err, context.Canceled))
 }

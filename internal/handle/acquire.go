@@ -97,7 +97,7 @@ func (s *Spec) Resume(ctx context.Context, token string) (h Hold, err error) {
 func (s *Spec) begin(ctx context.Context, g *engine.Grant) (Hold, error) {
 	t := &tree{Grant: g, client: s.Client, began: s.Client.Engine().Start()}
 	h := t.holds.Plant(ctx, t, s.key(), s.Terms.Weight > 0)
-	err := g.Bind(t.ender(ctx))
+	err := g.Bind(t.grantEnded)
 	if err == nil {
 		return Hold{h}, nil
 	}

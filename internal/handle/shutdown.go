@@ -63,19 +63,12 @@ func (s *Spec) termsFor(ctx context.Context) wait.Terms {
 	return terms
 }
 
-// ender returns the function that ends the holds, which were taken with ctx, when their grant says so.
-// The holds of a ronce function hear of Shutdown only if they outlast the function.
-func (t *tree) ender(ctx context.Context) func(error) {
-	run := hold.Detached(ctx)
-	if run == nil {
-		return t.holds.End
+// grantEnded passes on to the holds what their grant says. ErrClosed may be only Shutdown's request to stop.
+func (t *tree) grantEnded(err error) {
+	if !errors.Is(err, errs.ErrClosed) {
+		t.holds.End(err)
+		return
 	}
-	return func(err error) {
-		if !errors.Is(err, errs.ErrClosed) {
-			t.holds.End(err)
-			return
-		}
-		t.AfterEnd(t.holds.End) // The grant calls this function only once, and can still be lost or closed.
-		context.AfterFunc(run, func() { t.holds.End(err) })
-	}
+	t.holds.Stop(err)
+	t.AfterEnd(t.holds.End) // The grant calls this function only once, and can still be lost or closed.
 }

@@ -36,6 +36,7 @@ type Tree struct {
 	mu    sync.Mutex
 	live  []*Hold // those not released
 	err   error   // why the lease ended
+	stop  error   // why the holders were asked to stop
 	root  Hold
 	first [1]*Hold
 }
@@ -44,6 +45,7 @@ type Tree struct {
 type Hold struct {
 	ctx     heldContext
 	from    context.Context // what ctx is a child of
+	run     context.Context // the ctx of the ronce function that took the hold, or nil
 	cancel  context.CancelCauseFunc
 	tree    *Tree
 	parent  *Hold // the hold that this one re-entered
@@ -65,6 +67,7 @@ type Hold struct {
 func (t *Tree) Plant(ctx context.Context, grant Grant, key Key, reading bool) *Hold {
 	t.grant, t.key, t.first[0] = grant, key, &t.root
 	t.live = t.first[:]
+	t.root.run = Detached(ctx)
 	t.root.init(ctx, t, nil, reading)
 	return &t.root
 }
@@ -132,8 +135,33 @@ func (t *Tree) End(err error) {
 		t.err = err
 		for _, h := range t.live {
 			h.end(err)
+			h.dismissWaiters() // Also those that Stop has spared.
 		}
 	}
+}
+
+// Stop asks the holders to stop, while the lease goes on. A ronce function is left to finish, so
+// the holds that it has taken end only if they outlast it.
+func (t *Tree) Stop(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stop = err
+	for _, h := range t.live {
+		h.endAfterRun(err)
+	}
+}
+
+// endAfterRun ends the hold, once the ronce function that took it has ended. The tree's mutex is held.
+func (h *Hold) endAfterRun(err error) {
+	if h.run == nil {
+		h.end(err)
+		return
+	}
+	context.AfterFunc(h.run, func() {
+		h.tree.mu.Lock()
+		defer h.tree.mu.Unlock()
+		h.end(err)
+	})
 }
 
 func (h *Hold) end(err error) {
@@ -148,10 +176,7 @@ func (h *Hold) end(err error) {
 	if h.onEnd != nil {
 		h.onEnd(err)
 	}
-	for _, w := range h.waiters {
-		close(w.ready)
-	}
-	h.waiters = nil
+	h.dismissWaiters()
 }
 
 // Retire ends the hold. If it was its tree's last, the caller has to release the grant.
@@ -200,6 +225,7 @@ func (h *Hold) leave() {
 	t := h.tree
 	h.released = true
 	h.end(errs.ErrNotHeld)
+	h.dismissWaiters() // Also those that Stop has spared.
 	h.endDetached()
 	// From the back: holds are mostly released innermost first.
 	for i := len(t.live) - 1; i >= 0; i-- {

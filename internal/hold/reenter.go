@@ -19,6 +19,7 @@ var (
 // child is a call that waits to re-enter a hold.
 type child struct {
 	reading  bool
+	inRun    bool // the caller is a ronce function
 	admitted bool
 	ready    chan struct{}
 }
@@ -27,7 +28,13 @@ type child struct {
 // wait is negative.
 func (h *Hold) Reenter(ctx context.Context, reading bool, wait time.Duration, began time.Time) (*Hold, error) {
 	t := h.tree
-	if err := refusal(h.Err()); err != nil {
+	run := Detached(ctx)
+	inRun := run != nil
+	t.check()
+	t.mu.Lock()
+	err := h.refusal(inRun)
+	t.mu.Unlock()
+	if err != nil {
 		return nil, err
 	}
 	if h.reading && !reading {
@@ -36,31 +43,35 @@ func (h *Hold) Reenter(ctx context.Context, reading bool, wait time.Duration, be
 	if err := errs.Ended(ctx); err != nil {
 		return nil, err
 	}
-	var err error
 	t.mu.Lock()
 	// A hold that has been released since may have given up its own place, which prune would do again.
-	admitted := h.err == nil && h.admit(reading)
-	waited := !admitted && h.err == nil
+	open := h.refusal(inRun) == nil
+	admitted := open && h.admit(reading)
+	waited := open && !admitted
 	if waited {
-		admitted, err = h.await(ctx, reading, wait, began)
+		admitted, err = h.await(ctx, &child{reading: reading, inRun: inRun}, wait, began)
 	}
 	t.mu.Unlock()
 	// Made without the mutex, because it may call ctx.Err.
-	inner := &Hold{waited: waited}
+	inner := &Hold{waited: waited, run: run}
 	inner.init(ctx, t, h, reading)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if admitted && h.err == nil {
+	refused := h.refusal(inRun)
+	if admitted && refused == nil {
 		t.live = append(t.live, inner)
 		t.grant.SetCount(len(t.live))
+		if t.stop != nil {
+			inner.endAfterRun(t.stop)
+		}
 		return inner, nil
 	}
 	if inner.cancel(nil); admitted {
 		inner.released = true
 		inner.prune()
 	}
-	if h.err != nil {
-		return nil, refusal(h.err)
+	if refused != nil {
+		return nil, refused
 	}
 	return nil, err
 }
@@ -68,12 +79,29 @@ func (h *Hold) Reenter(ctx context.Context, reading bool, wait time.Duration, be
 // Waited reports whether another goroutine was in the way when h re-entered.
 func (h *Hold) Waited() bool { return h.waited }
 
-// refusal turns a hold's error into that of re-entering it.
-func refusal(err error) error {
-	if errors.Is(err, errs.ErrNotHeld) {
+// refusal returns why h cannot be re-entered, or nil. A ronce function can still re-enter a hold
+// whose holder has only been asked to stop. The tree's mutex is held.
+func (h *Hold) refusal(inRun bool) error {
+	switch {
+	case errors.Is(h.err, errs.ErrNotHeld):
 		return ErrReleased
+	case inRun && !h.released:
+		return h.tree.err
 	}
-	return err
+	return h.err
+}
+
+// dismissWaiters wakes the calls that wait to re-enter h, and no longer can.
+func (h *Hold) dismissWaiters() {
+	var spared []*child
+	for _, w := range h.waiters {
+		if h.refusal(w.inRun) == nil {
+			spared = append(spared, w)
+		} else {
+			close(w.ready)
+		}
+	}
+	h.waiters = spared
 }
 
 // admit takes the place for a child if there is one.
@@ -90,8 +118,8 @@ func (h *Hold) admit(reading bool) bool {
 }
 
 // await waits for a place. It is called, and returns, with the tree's mutex held.
-func (h *Hold) await(ctx context.Context, reading bool, wait time.Duration, began time.Time) (admitted bool, err error) {
-	w := &child{reading: reading, ready: make(chan struct{})}
+func (h *Hold) await(ctx context.Context, w *child, wait time.Duration, began time.Time) (admitted bool, err error) {
+	w.ready = make(chan struct{})
 	h.waiters = append(h.waiters, w)
 	h.tree.mu.Unlock()
 	var timeUp <-chan time.Time
