@@ -18,6 +18,8 @@
 //
 //   - [github.com/rcoord/rcoord/rlock]: reentrant, fair, read-write and multi locks, and fencing.
 //   - [github.com/rcoord/rcoord/rsemaphore]: leased permits, and a counter for stock.
+//   - [github.com/rcoord/rcoord/ronce]: a result that is computed once and shared.
+//   - [github.com/rcoord/rcoord/rrate]: rate limits.
 //   - [github.com/rcoord/rcoord/rcountdown]: a latch that opens at zero.
 //   - [github.com/rcoord/rcoord/rleader]: leader election.
 //   - [github.com/rcoord/rcoord/rwatch]: WATCH transactions with retries.

@@ -48,8 +48,9 @@ var (
 // Latch is a named count-down latch. It can be set again once it has ended.
 //
 // A Latch remembers the last count that it has set or seen. If Redis loses that count, the Latch's
-// calls fail with [ErrAborted] until it is set again or this Latch deletes it. A new Latch cannot know
-// of the loss, and finds the latch unset. So keep the Latch that set the count, and wait with that one.
+// calls fail with [ErrAborted] until it is set again or this Latch deletes it. If the record of the count
+// is lost too, a new Latch cannot know of it, and finds the latch unset. So keep the Latch that set the
+// count, and wait with that one.
 type Latch struct {
 	spec   handle.Spec
 	ttl    time.Duration
@@ -71,8 +72,8 @@ func WithTTL(d time.Duration) Option {
 }
 
 // WithRedisson is for a latch that Java counts down too. At zero, Redisson deletes the count and
-// leaves no record. Without this option, a Latch that knew of the count and was not yet listening
-// in Wait takes the count for lost, and fails with [ErrAborted]. With it, the latch is open.
+// leaves no record. Without this option, a Latch that was not yet listening in Wait
+// takes the count for lost, and fails with [ErrAborted]. With it, the latch is open.
 func WithRedisson() Option {
 	return func(l *config) error {
 		l.memory.sharedWithJava = true

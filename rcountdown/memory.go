@@ -63,7 +63,7 @@ func (m *memory) reconcile(known, reported store.Round) store.Round {
 		return reported
 	case reported.Number == known.Number && certainty(known) > certainty(reported):
 		return known
-	case reported.Number == known.Number && known.Running() && reported.Outcome == store.RoundVanished && !m.sharedWithJava:
+	case reported.Outcome == store.RoundVanished && !m.sharedWithJava:
 		reported.Outcome = store.RoundLost // The key was evicted or removed.
 	}
 	m.note(reported)

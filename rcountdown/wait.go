@@ -223,7 +223,7 @@ func verdict(outcome string) error {
 }
 
 // lateVerdict is verdict for a caller who came after the end. To that caller a deleted latch is
-// unset. So is one whose key has gone, unless the Latch's memory has taken that for a loss.
+// unset. So is one whose key has gone, which only a Latch that is shared with Java reports as vanished.
 func lateVerdict(outcome string) error {
 	switch outcome {
 	case store.RoundVanished, store.RoundDeleted:

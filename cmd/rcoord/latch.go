@@ -24,6 +24,7 @@ func (a *app) latch() *cobra.Command {
   rcoord latch done import "$HOSTNAME"    # on each of three machines
   rcoord latch wait import && ./publish.sh`,
 	}
+	cmd.PersistentFlags().BoolVar(&a.latchSharedWithJava, "redisson", false, "Java counts the latch down too, so a count that is gone has reached zero")
 	cmd.AddCommand(a.latchSet(), a.latchDone(), a.latchWait(), a.latchAbort())
 	for _, verb := range cmd.Commands() {
 		verb.ValidArgsFunction = a.completeName
@@ -36,7 +37,14 @@ func (a *app) openLatch(ctx context.Context, name string, options ...rcountdown.
 	if err != nil {
 		return nil, err
 	}
-	return rcountdown.New(client, name, options...), nil
+	return a.newLatch(client, name, options...), nil
+}
+
+func (a *app) newLatch(client *rcoord.Client, name string, options ...rcountdown.Option) *rcountdown.Latch {
+	if a.latchSharedWithJava {
+		options = append(options, rcountdown.WithRedisson())
+	}
+	return rcountdown.New(client, name, options...)
 }
 
 // openLatchToReport is openLatch that a signal does not cut short, so that a job which is being
@@ -127,7 +135,7 @@ func (a *app) latchWait() *cobra.Command {
 				return err
 			}
 			stop := showWait(ctx, (*engine.Client)(client), args[0])
-			err = awaitLatch(ctx, client, args[0], w)
+			err = a.awaitLatch(ctx, client, args[0], w)
 			stop()
 			if errors.Is(err, rcoord.ErrNotAcquired) && ctx.Err() == nil {
 				return w.gaveUp(ctx, (*engine.Client)(client), args[0])
@@ -140,8 +148,8 @@ func (a *app) latchWait() *cobra.Command {
 }
 
 // awaitLatch returns ErrNotAcquired if the latch is still counting when w's limit has passed.
-func awaitLatch(ctx context.Context, client *rcoord.Client, name string, w waiting) error {
-	latch := rcountdown.New(client, name)
+func (a *app) awaitLatch(ctx context.Context, client *rcoord.Client, name string, w waiting) error {
+	latch := a.newLatch(client, name)
 	if !w.limited {
 		return latch.Wait(ctx)
 	}

@@ -22,6 +22,8 @@ import (
 // app is one run of the command.
 type app struct {
 	server server
+	// latchSharedWithJava is the latch commands' --redisson.
+	latchSharedWithJava bool
 	// stopListening returns once any signal so far has ended the ctx, and no later one will.
 	stopListening func()
 }

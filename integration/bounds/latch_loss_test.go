@@ -229,3 +229,19 @@ func TestLatchRemembersEachNewCountThatItsCacheShows(t *testing.T) {
 		w.requireLostLatch(l)
 	})
 }
+
+// A waiter in another process has a handle of its own. Redis still has the record of the count.
+func TestLatchWhoseCountIsEvictedOpensToANewHandleOnlyWithJava(t *testing.T) {
+	bubble(t, func(w *world) {
+		w.latchSeenBy("TrySetCount")
+		w.server.Do("DEL", name)
+		c := w.client().Client
+		require.ErrorIs(w, rcountdown.New(c, name).Wait(w.ctx), rcountdown.ErrAborted)
+		require.ErrorIs(w, errorOf(rcountdown.New(c, name).Count(w.ctx)), rcountdown.ErrAborted)
+		require.ErrorIs(w, rcountdown.New(c, name).Done(w.ctx, "east"), rcountdown.ErrNotSet)
+		w.requireOpenLatch(rcountdown.New(c, name, rcountdown.WithRedisson()))
+
+		require.NoError(w, errorOf(rcountdown.New(c, name).Delete(w.ctx)))
+		w.requireOpenLatch(rcountdown.New(c, name))
+	})
+}

@@ -46,3 +46,14 @@ func TestLatchExpired(t *testing.T) {
 	u.ok("latch", "set", "l", "1", "--ttl", "500ms")
 	u.fails(79, "expired", "latch", "wait", "l")
 }
+
+func TestLatchWhoseCountIsGoneOpensOnlyWithJava(t *testing.T) {
+	t.Parallel()
+	u, env := newUser(t)
+	u.ok("latch", "set", "l", "2")
+	env.Do("DEL", env.Name("l"))
+	u.fails(78, "lost", "latch", "wait", "l")
+	u.fails(1, "not set", "latch", "done", "l", "web-1")
+	u.ok("latch", "wait", "l", "--redisson")
+	u.ok("latch", "done", "l", "web-1", "--redisson")
+}
