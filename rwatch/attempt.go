@@ -28,7 +28,7 @@ type session struct {
 // attempt runs the transaction once. After trouble, it makes sure of its connection first.
 func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.RedisMessage, error) {
 	t.reached = false
-	needBefore := t.core.Sender().Need(t.keys[0])
+	wait := t.core.Sender().NewCommit(t.keys[0])
 	setUp, cancel := context.WithTimeout(ctx, quickly)
 	defer cancel()
 	get := conn.Dedicate
@@ -67,7 +67,7 @@ func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.Red
 	if err := t.interrupted(ctx); err != nil {
 		return nil, err
 	}
-	return t.commit(ctx, s, queued, needBefore)
+	return s.commit(ctx, queued, wait)
 }
 
 // send returns a result for each command, or an error as soon as ctx ends. Only quick commands

@@ -2,7 +2,6 @@ package rwatch
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -13,32 +12,14 @@ import (
 	"github.com/rcoord/rcoord/internal/handle"
 )
 
-// errReplicaLeft ends an attempt during which the primary's replica has gone. It may have been
-// promoted, so the attempt's connection may lead to a deposed primary.
-var errReplicaLeft = errors.New("the primary's replica has gone")
-
-// waitsForReplicas reports whether a commit has to wait for replicas. before is the need when the
-// attempt began.
-func (t *transaction) waitsForReplicas(ctx context.Context, before conn.Need) (bool, error) {
-	need, err := t.core.Sender().AwaitNeed(ctx, t.keys[0])
-	if err != nil {
-		return false, err
-	}
-	hadReplica := before == conn.Needed || before == conn.Leaving
-	if hadReplica && need == conn.Unneeded {
-		return false, errReplicaLeft
-	}
-	return need == conn.Needed, nil
-}
-
 // commit sends MULTI to EXEC in one piece, so that no keep-alive can get in between. With nothing
 // queued, it still proves that the reads saw one state.
-func (t *transaction) commit(ctx context.Context, s *session, queued []rueidis.Completed, needBefore conn.Need) ([]rueidis.RedisMessage, error) {
+func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *conn.Commit) ([]rueidis.RedisMessage, error) {
 	writes := len(queued) > 0
 	acked := false
 	if writes {
 		var err error
-		acked, err = t.waitsForReplicas(ctx, needBefore)
+		acked, err = wait.Prepare(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -47,10 +28,8 @@ func (t *transaction) commit(ctx context.Context, s *session, queued []rueidis.C
 	cmds := slices.Concat([]rueidis.Completed{b.Multi().Build()}, queued, []rueidis.Completed{b.Exec().Build()})
 	exec := len(cmds) - 1
 
-	var wait *conn.Commit
 	var deadline time.Time
 	if acked {
-		wait = t.core.Sender().NewCommit(t.keys[0])
 		cmds = append(cmds, wait.Commands(b)...)
 		deadline = time.Now().Add(wait.Limit())
 	}

@@ -143,7 +143,7 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 		sink := t.core.Engine()
 		began := time.Now()
 		replies, err := t.attempt(ctx, troubles > 0 && !t.clustered())
-		if errors.Is(err, errReplicaLeft) {
+		if errors.Is(err, conn.ErrMayBeDeposed) {
 			continue
 		}
 		var pause time.Duration

@@ -128,7 +128,7 @@ func TestUnderSentinelOneHungReplicaOfTwoFailsNothing(t *testing.T) {
 			}
 			time.Sleep(100 * ms)
 		}
-		require.LessOrEqual(w, slow, 4, "one in ten seconds")
+		require.Equal(w, 6, slow, "at once, and then after 1, 2, 4, 8 and 10 s")
 		require.Equal(w, "300", w.text("total"))
 	})
 }

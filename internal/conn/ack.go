@@ -83,5 +83,5 @@ func (w Wait) Judge(last rueidis.RedisResult) Fault {
 		err := fmt.Errorf("%w: %d of %d within %s", ErrShortfall, replicas, wanted, w.ack.Timeout)
 		return Fault{Cause: Shortfall, MaybeRan: true, Err: err, acknowledged: int(replicas)}
 	}
-	return Fault{}
+	return Fault{acknowledged: int(replicas)}
 }

@@ -44,7 +44,7 @@ type Fault struct {
 	node    string // where Redirected leads,
 	asking  bool   // and whether only for this request
 
-	acknowledged int // by how many replicas, in a Shortfall
+	acknowledged int // by how many replicas, if it was waited for
 }
 
 var (

@@ -9,10 +9,11 @@ const (
 	// promotionGrace is how long writes are held back after a primary's last replica has
 	// disconnected, or under Sentinel any replica. A replica also disconnects when it is promoted, and the old primary then takes
 	// writes, which are lost, until the client hears of the failover. The grace is shorter than
-	// Limit, so a call that is held back is still served.
+	// Limit, so a call that is held back for one grace is still served.
 	promotionGrace = 2500 * time.Millisecond
-	// excuseSlow is how long writes do not wait for a replica that was slower than the others.
-	excuseSlow = 10 * time.Second
+	// Writes do not wait for a replica that was slower than the others: for shortestExcuse, and for
+	// twice as long each time that it is still slow.
+	shortestExcuse, longestExcuse = time.Second, 10 * time.Second
 )
 
 // Need says whether a primary's writes have to wait for a replica.
@@ -58,9 +59,10 @@ type replicas struct {
 	silentSince  time.Time // since when no connected replica has acknowledged anything; zero if one answers
 	answeredAt   time.Time // when the last WAIT that a replica answered was sent
 
-	recountAfter time.Time // writes are held back for a census that begins at this time or later
-	inStep       int       // how many acknowledged the write that asked for that census
-	inStepUntil  time.Time // until then, writes expect no more than that
+	recountAfter time.Time     // writes are held back for a census that begins at this time or later
+	inStep       int           // how many acknowledged the write that asked for that census
+	inStepUntil  time.Time     // until then, writes expect no more than that
+	excuse       time.Duration // how long that was the last time; 0 once all have acknowledged a write
 }
 
 func (r *replicas) need(now time.Time) Need {
@@ -105,16 +107,16 @@ func (r *replicas) count(began, now time.Time, c census) {
 	}
 	switch {
 	case r.mayHavePromoted(c):
-		if !at.Before(r.graceEnd()) {
-			r.missingSince = at
-		}
+		// Sentinel moves the replicas one by one, and announces the new primary only after the last.
+		r.missingSince = at
 	case c.connected > r.connected:
 		r.arrive(at, c)
 	}
 	if r.recounting() && !began.Before(r.recountAfter) {
 		r.recountAfter = time.Time{}
 		if r.inStep > 0 && c.connected >= r.connected {
-			r.inStepUntil = now.Add(excuseSlow)
+			r.excuse = min(max(2*r.excuse, shortestExcuse), longestExcuse)
+			r.inStepUntil = now.Add(r.excuse)
 		}
 	}
 	r.counted = true
@@ -170,8 +172,12 @@ func (r *replicas) trialEnded(now time.Time) {
 	}
 }
 
-// answered takes in that a replica has answered a WAIT that was sent at a time.
-func (r *replicas) answered(sent time.Time) {
+// answered takes in that so many replicas have answered a WAIT that was sent at a time.
+func (r *replicas) answered(sent time.Time, count int) {
+	if count >= r.connected {
+		r.excuse = 0
+		r.inStepUntil = time.Time{}
+	}
 	r.answeredAt = sent
 	r.onTrial = false
 	r.silentSince = time.Time{}

@@ -52,10 +52,11 @@ type replicaWatch struct {
 	zeroMeansLag  time.Time // until then; see countByWait
 	trying        bool      // a trial write is on its way
 
-	wasNeeded  bool     // writes have waited for a replica since one was last found to have gone
-	acted      Need     // the need that the calls were last routed by
-	loggedGone bool     // the last line about this primary said that writes do not wait
-	after      []func() // to be called once the mutex is free
+	wasNeeded   bool      // writes have waited for a replica since one was last found to have gone
+	lastLeaving time.Time // when writes were last held back for a replica that had disconnected
+	acted       Need      // the need that the calls were last routed by
+	loggedGone  bool      // the last line about this primary said that writes do not wait
+	after       []func()  // to be called once the mutex is free
 }
 
 // update runs fn with the mutex, unless the watch has stopped, and then acts on what has changed.
@@ -79,6 +80,9 @@ func (w *replicaWatch) act(now time.Time) {
 	need := w.need(now)
 	if need == Leaving {
 		w.graceTimer = w.restart(w.graceTimer, w.graceEnd().Sub(now), func(time.Time) {})
+	}
+	if need == Leaving || w.acted == Leaving {
+		w.lastLeaving = now
 	}
 	if need != w.acted {
 		if need == Leaving || need == Unneeded {
@@ -268,6 +272,10 @@ func (w *replicaWatch) doWithoutWait(now time.Time) {
 }
 
 func (w *replicaWatch) endRound(now time.Time, c census) {
+	if c.id != w.id && w.sender.hasWatched(c.formerID) {
+		// It has just been promoted. Its replicas may be listed as in step while they are still paused.
+		c.proven = 0
+	}
 	w.count(w.roundBegan, now, c)
 	if w.connected > 0 && (w.silent() || w.onTrial) && !w.trying {
 		w.tryWrite(now)
@@ -326,10 +334,10 @@ func (w *replicaWatch) tryWrite(now time.Time) {
 func (w *replicaWatch) heard(sent, now time.Time, f Fault) {
 	switch {
 	case f.Err == nil:
-		w.answered(sent)
+		w.answered(sent, f.acknowledged)
 	case f.Cause != Shortfall:
 	case f.acknowledged > 0:
-		w.answered(sent)
+		w.answered(sent, f.acknowledged)
 		w.recountNow(sent, now, f.acknowledged)
 	default:
 		w.unanswered(sent)

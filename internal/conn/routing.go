@@ -62,6 +62,33 @@ func (s *Sender) watch(addr string) *replicaWatch {
 	return w
 }
 
+// maxFormerIDs bounds the replication ids that are kept of servers that are no longer primaries.
+const maxFormerIDs = 16
+
+// hasWatched reports whether the client has known a primary by a replication id.
+func (s *Sender) hasWatched(id string) bool {
+	if id == "" {
+		return false
+	}
+	for _, w := range s.watches {
+		if w.id == id {
+			return true
+		}
+	}
+	return slices.Contains(s.formerIDs, id)
+}
+
+// unwatch stops the watch of a server that is no longer a primary.
+func (s *Sender) unwatch(w *replicaWatch, now time.Time) {
+	w.noteEndOfNeed(now)
+	w.stop()
+	delete(s.watches, w.addr)
+	if len(s.formerIDs) == maxFormerIDs {
+		s.formerIDs = s.formerIDs[1:]
+	}
+	s.formerIDs = append(s.formerIDs, w.id)
+}
+
 // waitAt returns the Wait for a write to the primary at addr.
 func (s *Sender) waitAt(addr string, now time.Time) Wait {
 	wait := Wait{ack: s.config.Ack, expected: 1}
@@ -112,8 +139,8 @@ func (s *Sender) NeededSince(t time.Time) bool {
 	return s.neededUntil.After(t)
 }
 
-// AwaitNeed is Need that waits until the need is decided.
-func (s *Sender) AwaitNeed(ctx context.Context, key string) (Need, error) {
+// awaitNeed is Need that waits until the need is decided.
+func (s *Sender) awaitNeed(ctx context.Context, key string) (Need, error) {
 	began := time.Now()
 	for tries := 1; ; tries++ {
 		need := s.Need(key)
@@ -146,9 +173,7 @@ func (s *Sender) reroute() {
 	for addr, w := range s.watches {
 		held = slices.AppendSeq(held, w.held.All())
 		if !s.slots.IsPrimary(addr) {
-			w.noteEndOfNeed(now)
-			w.stop()
-			delete(s.watches, addr)
+			s.unwatch(w, now)
 		}
 	}
 	for _, c := range held {

@@ -68,6 +68,7 @@ type Sender struct {
 	worked      bool                     // a request has been answered
 	lanes       map[route]*lane          // nil once finished
 	watches     map[string]*replicaWatch // by the address of the primary
+	formerIDs   []string                 // the replication ids of the watches that have ended
 	neededUntil time.Time                // when writes to some primary last stopped waiting for its replica
 	limits      agenda.Agenda[*Call]
 	pausing     agenda.Agenda[*Call]
