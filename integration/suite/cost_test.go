@@ -47,7 +47,7 @@ func TestNestedHoldIsNoRoundTrip(t *testing.T) {
 }
 
 // The counts are the server's own, which is why it is a private one.
-func TestSixteenClientsCostAtMost2Point2ScriptsAHold(t *testing.T) {
+func TestSixteenClientsCostTwoScriptsAHoldOrThreeWithAReplica(t *testing.T) {
 	const rounds = 15
 	s := newScene(t, harness.Private(t, harness.Spec{Topology: harness.Standalone}), mutex)
 	clients := make([]*rcoord.Client, 16)
@@ -74,6 +74,12 @@ func TestSixteenClientsCostAtMost2Point2ScriptsAHold(t *testing.T) {
 		s.passed(pending)
 	}
 
+	replicas, err := s.Replicas(s.name)
+	require.NoError(t, err)
+	scripts := 2.0
+	if len(replicas) > 0 {
+		scripts++ // WAIT covers only its own connection's writes, so a waiter that is handed the lock writes once more.
+	}
 	for _, p := range (table{mutex, fair, writer, semaphore}) {
 		require.NoError(t, s.ResetCalls())
 		contend(s.on(p, p.name), rounds)
@@ -82,7 +88,7 @@ func TestSixteenClientsCostAtMost2Point2ScriptsAHold(t *testing.T) {
 		holds := len(clients) * rounds
 		t.Logf("%s: %d scripts and %d messages for %d holds", p.name, calls.Scripts(), calls["publish"], holds)
 		require.GreaterOrEqual(t, calls.Scripts(), 2*holds, p.name)
-		require.LessOrEqual(t, float64(calls.Scripts())/float64(holds), 2.2, p.name)
+		require.LessOrEqual(t, float64(calls.Scripts())/float64(holds), scripts+0.2, p.name)
 	}
 }
 

@@ -17,5 +17,6 @@
 //
 // A bubble's clock stands still while any goroutine waits for a mutex or spins. rueidis holds a mutex
 // from the first reply of a DoMulti to the last, which matters only if that connection's queue is
-// full and a [Trap] or WAIT splits the replies.
+// full and a [Trap] or WAIT splits the replies. It also holds its pool's mutex while it closes an idle
+// connection, so close a rueidis client after whatever borrows connections from it.
 package virtual

@@ -23,6 +23,9 @@ import (
 // close, which takes rueidis a second on a silent link.
 const drainFor, closeFor = 1500 * time.Millisecond, 1200 * time.Millisecond
 
+// headStart is how long a client's parts have to close before the rueidis client that it owns does.
+const headStart = 100 * time.Millisecond
+
 // Client is an Engine on Redis and the real clock. rcoord.Client is defined as this type, so that a
 // primitive can convert one to the other. Its fields stay unexported, or they would show there.
 type Client struct {
@@ -278,16 +281,28 @@ func (c *Client) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeFor)
 	defer cancel()
 	task.Await(ctx, func() bool {
-		// Side by side: each may have to wait for a silent server.
-		var closing sync.WaitGroup
-		for _, part := range []func(){c.ports.Close(), c.ports.hub.Close, c.topics.Close, c.shardedTopics.Close} {
-			closing.Go(part)
-		}
-		if c.owned {
-			task.Close(c.rdb)
-		}
-		closing.Wait()
+		c.closeConnections()
 		return true
 	})
 	c.ports.timer.Stop()
+}
+
+// closeConnections closes the parts side by side, since each may have to wait for a silent server.
+func (c *Client) closeConnections() {
+	var closing sync.WaitGroup
+	for _, part := range []func(){c.ports.Close(), c.ports.hub.Close, c.topics.Close, c.shardedTopics.Close} {
+		closing.Go(part)
+	}
+	if c.owned {
+		// rueidis keeps its pool locked while it closes the idle connections one by one, which would
+		// hold up the parts that give theirs back.
+		ctx, cancel := context.WithTimeout(context.Background(), headStart)
+		defer cancel()
+		task.Await(ctx, func() bool {
+			closing.Wait()
+			return true
+		})
+		task.Close(c.rdb)
+	}
+	closing.Wait()
 }
