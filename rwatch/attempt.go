@@ -28,7 +28,10 @@ type session struct {
 // attempt runs the transaction once. After trouble, it makes sure of its connection first.
 func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.RedisMessage, error) {
 	t.reached = false
-	wait := t.core.Sender().NewCommit(t.keys[0])
+	wait, err := t.core.Sender().NewCommit(ctx, t.keys[0])
+	if err != nil {
+		return nil, err
+	}
 	setUp, cancel := context.WithTimeout(ctx, quickly)
 	defer cancel()
 	get := conn.Dedicate

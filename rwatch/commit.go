@@ -30,7 +30,7 @@ func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *
 
 	var deadline time.Time
 	if acked {
-		cmds = append(cmds, wait.Commands(b)...)
+		cmds = append(cmds, wait.Command(b))
 		deadline = time.Now().Add(wait.Limit())
 	}
 	results, err := s.send(ctx, deadline, cmds...)
@@ -53,7 +53,7 @@ func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *
 		return nil, explainCommit(results[:exec+1], err, writes)
 	}
 	if acked {
-		err := wait.Confirm(ctx, last, s.sendForLast(ctx))
+		err := wait.Confirm(ctx, last, s.sendOne(ctx))
 		if err != nil {
 			return nil, errs.Both(ErrUnknownOutcome, err)
 		}
@@ -61,16 +61,15 @@ func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *
 	return replies, handle.FirstError(replies)
 }
 
-// sendForLast returns the session's conn.Send.
-func (s *session) sendForLast(ctx context.Context) conn.Send {
-	return func(deadline time.Time, cmds ...rueidis.Completed) rueidis.RedisResult {
-		results, err := s.send(ctx, deadline, cmds...)
+// sendOne returns the session's conn.Send.
+func (s *session) sendOne(ctx context.Context) conn.Send {
+	return func(deadline time.Time, cmd rueidis.Completed) rueidis.RedisResult {
+		results, err := s.send(ctx, deadline, cmd)
 		if err != nil {
 			return rueidis.NewErrorResult(err)
 		}
-		last := results[len(results)-1]
-		s.spoilt = s.spoilt || last.NonRedisError() != nil
-		return last
+		s.spoilt = s.spoilt || results[0].NonRedisError() != nil
+		return results[0]
 	}
 }
 

@@ -149,6 +149,10 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 		var pause time.Duration
 		if trouble, ok := errors.AsType[uncommitted](err); ok {
 			f := conn.Judge(trouble.error)
+			if f.Cause == conn.Redirected {
+				// The commit has to know which primary's replicas it waits for.
+				t.core.Sender().Slots().Refresh()
+			}
 			if troubles++; troubles == 1 {
 				troubledAt = began
 			}

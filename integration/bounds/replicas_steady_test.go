@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord/rsemaphore"
@@ -87,11 +88,15 @@ func TestUnderSentinelAReplicaThatHasCaughtUpIsWaitedForAgain(t *testing.T) {
 	})
 }
 
+// More of them are held back than the pool has connections.
 func TestBusyTransactionsAreServedWhenTheReplicaDisconnects(t *testing.T) {
-	bubbles(t, []time.Duration{ms, 400 * time.Microsecond}, func(w *world, every time.Duration) {
-		c := w.withReplica(byInfo)
+	bubble(t, func(w *world) {
+		w.server.SetReplicas(1)
+		c := w.connectWith(func(o *rueidis.ClientOption) { o.BlockingPoolSize = 20 })
+		require.NoError(w, w.returns(settled, w.tryLock(c, "warm-up")))
+		time.Sleep(noticed)
 		w.awaitCensus(c)
 		w.server.SetReplicas(0)
-		w.requireSteadyService(c, "commit", every, 2*time.Second)
+		w.requireSteadyService(c, "commit", 20*ms, 2*time.Second)
 	})
 }

@@ -82,14 +82,15 @@ func (tr *trial) awaitReplicasNoticed() {
 }
 
 // crash has the replica fall behind, kills the primary, and has the replica promoted without what it
-// lacks. The replica is stalled, and half of the time it is also disconnected.
+// lacks. The replica is stalled, and half of the time it is also disconnected. That is left out while a
+// worker restarts: to a new client, a replica that has just disconnected is gone like any other.
 func (tr *trial) crash(b blow, beforeDeath func()) error {
 	began := time.Now()
 	stall, err := tr.env.StallReplication(b.key)
 	if err != nil {
 		return err
 	}
-	if oneIn(b.rng, 2) {
+	if oneIn(b.rng, 2) && !b.besideRestart {
 		if err := tr.env.CutReplication(b.key); err != nil {
 			return err
 		}

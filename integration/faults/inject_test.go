@@ -35,6 +35,8 @@ type blow struct {
 	key    string        // picks the server
 	length time.Duration // for the faults that do not end by themselves
 	rng    *rand.Rand
+
+	besideRestart bool // the other fault of its step replaces a worker
 }
 
 func (b blow) String() string {

@@ -107,6 +107,7 @@ func (tr *trial) suffer(s step) {
 	// Only the first can be a fault of a process, which needs the test's goroutine.
 	var second <-chan error
 	if len(s) > 1 {
+		s[1].besideRestart = s[0].fault == killedWorker
 		second = harness.Go(func() error { return s[1].inject(tr, s[1]) })
 	}
 	before := len(tr.history.all())

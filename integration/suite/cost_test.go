@@ -15,6 +15,8 @@ import (
 // traffic is what callers cause. A client looks for a replica whether or not it has any.
 func traffic(c proxy.Command) bool { return !proxy.Housekeeping()(c) && !proxy.Named("INFO")(c) }
 
+func (s *scene) hasReplica() bool { return s.Topology != harness.Standalone || s.Flavour.Replicas }
+
 func TestUncontendedHoldIsTwoRoundTripsAndLeavesNoKey(t *testing.T) {
 	const holds = 10
 	each(t, leased, func(t *testing.T, s *scene) {
@@ -25,8 +27,8 @@ func TestUncontendedHoldIsTwoRoundTripsAndLeavesNoKey(t *testing.T) {
 			s.unlock(s.lock(s.gate(a)))
 		}
 		requests := 2
-		if s.Topology != harness.Standalone {
-			requests += 3 // With a replica, the grant is confirmed, and two WAITs go with that.
+		if s.hasReplica() {
+			requests += 2 // The grant is confirmed, and a WAIT goes with that.
 		}
 		require.Len(t, link.Commands(traffic), requests*holds*len(s.p.members(s.name)))
 		require.Empty(t, s.Keys())
@@ -74,10 +76,8 @@ func TestSixteenClientsCostTwoScriptsAHoldOrThreeWithAReplica(t *testing.T) {
 		s.passed(pending)
 	}
 
-	replicas, err := s.Replicas(s.name)
-	require.NoError(t, err)
 	scripts := 2.0
-	if len(replicas) > 0 {
+	if s.hasReplica() {
 		scripts++ // WAIT covers only its own connection's writes, so a waiter that is handed the lock writes once more.
 	}
 	for _, p := range (table{mutex, fair, writer, semaphore}) {

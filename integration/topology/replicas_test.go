@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/url"
+	"slices"
 	"testing"
 	"time"
 
@@ -73,7 +74,9 @@ func asEachUser(t *testing.T, spec harness.Spec, test func(t *testing.T, env *ha
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			env := harness.Private(t, spec)
-			require.NoError(t, env.OnAll(append([]string{"ACL", "SETUSER", "app", "on", ">secret", "~*", "&*"}, rules...)...))
+			user := []string{"ACL", "SETUSER", "app", "on", ">secret", "~*", "&*"}
+			tracking := []string{"+client|tracking", "+client|caching"} // Redis 6.2 counts all of CLIENT as dangerous.
+			require.NoError(t, env.OnAll(slices.Concat(user, rules, tracking)...))
 			test(t, env, edited(t, env.URL(), url.UserPassword("app", "secret")))
 		})
 	}

@@ -14,6 +14,7 @@ type replication struct {
 	hadReplicas bool
 	writes      int       // the replication offset
 	wroteAt     time.Time // when the last was made
+	settled     int       // the offset after the last quiet second, which the replicas have reported
 	hungAt      time.Time // zero while the replicas answer
 	hungWith    int       // the writes that they had by then
 	oneHangs    bool
@@ -39,6 +40,20 @@ func (s *Server) HangReplicas() {
 	})
 }
 
+// ConnectLoadingReplica leaves the server with one replica, which has received its data and is still
+// loading it. It is listed with the offset 0, and acknowledges nothing until SetReplicas.
+func (s *Server) ConnectLoadingReplica() {
+	s.With(func(*model.Redis) {
+		s.replicas = 1
+		s.hadReplicas = true
+		s.hungAt = time.Now()
+		s.hungWith = 0
+	})
+}
+
+// ResumeOneReplica ends HangOneReplica.
+func (s *Server) ResumeOneReplica() { s.With(func(*model.Redis) { s.oneHangs = false }) }
+
 // HangOneReplica has one of several replicas stay connected, but never acknowledge again.
 func (s *Server) HangOneReplica() { s.With(func(*model.Redis) { s.oneHangs = true }) }
 
@@ -56,6 +71,9 @@ func (s *Server) Promote() {
 func (s *Server) UseOldWait() { s.With(func(*model.Redis) { s.oldWait = true }) }
 
 func (r *replication) wrote() {
+	if time.Since(r.wroteAt) >= time.Second {
+		r.settled = r.writes
+	}
 	r.writes++
 	r.wroteAt = time.Now()
 }
@@ -80,7 +98,7 @@ func (r *replication) reported() int {
 	case !r.hungAt.IsZero():
 		return r.hungWith
 	case time.Since(r.wroteAt) < time.Second:
-		return 0
+		return r.settled
 	}
 	return r.writes
 }

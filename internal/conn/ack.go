@@ -41,34 +41,48 @@ type Wait struct {
 	expected int // how many replicas the last look waits for
 }
 
-// Commands returns the WAITs.
-func (w Wait) Commands(b rueidis.Builder) []rueidis.Completed {
-	return w.build(func(replicas int, timeout time.Duration) rueidis.Completed {
-		return b.Wait().Numreplicas(int64(replicas)).Timeout(timeout.Milliseconds()).Build()
-	})
-}
-
-// sharedCommands is Commands in a form that rueidis does not know to block, and so takes no pooled
-// connection for.
-func (w Wait) sharedCommands(b rueidis.Builder) []rueidis.Completed {
-	return w.build(func(replicas int, timeout time.Duration) rueidis.Completed {
-		return b.Arbitrary("WAIT", strconv.Itoa(replicas), strconv.FormatInt(timeout.Milliseconds(), 10)).Build()
-	})
-}
-
-func (w Wait) build(wait func(replicas int, timeout time.Duration) rueidis.Completed) []rueidis.Completed {
-	if w.ack.Strict() {
-		return []rueidis.Completed{wait(w.ack.Replicas, w.ack.Timeout)}
+// Command returns the WAIT that is sent in one piece with the writes. Finish takes its answer.
+func (w Wait) Command(b rueidis.Builder) rueidis.Completed {
+	timeout := w.ack.Timeout
+	if !w.ack.Strict() {
+		timeout -= lastLook
 	}
-	return []rueidis.Completed{wait(w.ack.Replicas, w.ack.Timeout-lastLook), wait(w.expected, lastLook)}
+	return waitCommand(b, w.ack.Replicas, timeout)
 }
 
-// Limit is how long the answers to Commands may take. rueidis sets no limit on a WAIT.
+// Finish returns the fault, if any, that the answer to Command means for the writes. If that falls
+// short, it has send take the last look on the same connection. The two WAITs cannot go in one
+// piece, since Valkey 9 may then never finish the second; see nudge.
+func (w Wait) Finish(b rueidis.Builder, first rueidis.RedisResult, send func(rueidis.Completed) rueidis.RedisResult) Fault {
+	f := w.judge(first)
+	if f.Err == nil || first.Error() != nil || w.ack.Strict() {
+		return f
+	}
+	return w.judge(send(waitCommand(b, w.wanted(), lastLook)))
+}
+
+// onlyCommand returns the whole wait as one WAIT, for a connection that is not the caller's to use again.
+func (w Wait) onlyCommand(b rueidis.Builder) rueidis.Completed {
+	return waitCommand(b, w.wanted(), w.ack.Timeout)
+}
+
+// sharedCommand is onlyCommand in a form that rueidis does not know to block, and so takes no pooled
+// connection for.
+func (w Wait) sharedCommand(b rueidis.Builder) rueidis.Completed {
+	return b.Arbitrary("WAIT", strconv.Itoa(w.wanted()), strconv.FormatInt(w.ack.Timeout.Milliseconds(), 10)).Build()
+}
+
+func waitCommand(b rueidis.Builder, replicas int, timeout time.Duration) rueidis.Completed {
+	return b.Wait().Numreplicas(int64(replicas)).Timeout(timeout.Milliseconds()).Build()
+}
+
+func (w Wait) wanted() int { return max(w.ack.Replicas, w.expected) }
+
+// Limit is how long the answer to a WAIT may take. rueidis sets no limit on a WAIT.
 func (w Wait) Limit() time.Duration { return waitLimit + w.ack.Timeout }
 
-// Judge returns the fault, if any, that the answer to the last of the Commands means for the writes.
-func (w Wait) Judge(last rueidis.RedisResult) Fault {
-	replicas, err := last.AsInt64()
+func (w Wait) judge(answer rueidis.RedisResult) Fault {
+	replicas, err := answer.AsInt64()
 	if err != nil {
 		f := Judge(err)
 		f.MaybeRan = true
@@ -78,7 +92,7 @@ func (w Wait) Judge(last rueidis.RedisResult) Fault {
 		}
 		return f
 	}
-	wanted := max(w.ack.Replicas, w.expected)
+	wanted := w.wanted()
 	if replicas < int64(wanted) {
 		err := fmt.Errorf("%w: %d of %d within %s", ErrShortfall, replicas, wanted, w.ack.Timeout)
 		return Fault{Cause: Shortfall, MaybeRan: true, Err: err, acknowledged: int(replicas)}

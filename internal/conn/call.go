@@ -35,8 +35,9 @@ type Call struct {
 	Done func(Reply, error)
 
 	began, sent time.Time
-	attempts    int // begun
-	out         int // of those, unanswered
+	extendedTo  time.Time // its limit, if it has been held back; see outlastGrace
+	attempts    int       // begun
+	out         int       // of those, unanswered
 	failures    int
 	maybeRan    bool
 	trouble     error // the last failure

@@ -59,14 +59,21 @@ func (s *Sender) viewOf(key string) primaryView {
 	return view
 }
 
-// NewCommit returns the Commit for a write to key. Call it before taking the write's connection.
-func (s *Sender) NewCommit(key string) *Commit {
-	s.Need(key) // The first census can then arrive before the write is due.
-	return &Commit{sender: s, key: key, primary: s.viewOf(key).identity, began: time.Now()}
+// NewCommit returns the Commit for a write to key. Call it before taking the write's connection: it
+// waits while writes are held back for a replica that has left, so that those do not fill the pool.
+func (s *Sender) NewCommit(ctx context.Context, key string) (*Commit, error) {
+	// Asking also starts the first census, which can then arrive before the write is due.
+	if s.Need(key) == Leaving {
+		_, err := s.awaitNeed(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return &Commit{sender: s, key: key, primary: s.viewOf(key).identity, began: time.Now()}, nil
 }
 
-// Prepare comes just before the write is sent, and reports whether the Commands must follow it.
-// After ErrMayBeDeposed, start again with a new Commit and a new connection.
+// Prepare comes just before the write is sent, and reports whether the Command must follow it.
+// After ErrMayBeDeposed, start again with a new Commit, and take a connection anew.
 func (c *Commit) Prepare(ctx context.Context) (waits bool, err error) {
 	need, err := c.sender.awaitNeed(ctx, c.key)
 	if err != nil {
@@ -82,15 +89,17 @@ func (c *Commit) Prepare(ctx context.Context) (waits bool, err error) {
 	return need == Needed, nil
 }
 
-// Send sends commands on the write's connection, and returns the result of the last.
-type Send func(deadline time.Time, cmds ...rueidis.Completed) rueidis.RedisResult
+// Send sends a command on the write's connection.
+type Send func(deadline time.Time, cmd rueidis.Completed) rueidis.RedisResult
 
-// Confirm takes the answer to the last of the Commands, and returns nil if the write counts.
-func (c *Commit) Confirm(ctx context.Context, last rueidis.RedisResult, send Send) error {
+// Confirm takes the answer to the Command, and returns nil if the write counts.
+func (c *Commit) Confirm(ctx context.Context, answer rueidis.RedisResult, send Send) error {
 	s := c.sender
+	sendWait := func(wait rueidis.Completed) rueidis.RedisResult { return send(c.sent.Add(c.Limit()), wait) }
 	for rewaits := 0; ; rewaits++ {
-		f := c.Judge(last)
+		f := c.Finish(s.rdb.B(), answer, sendWait)
 		if f.Err == nil {
+			c.report(f)
 			return nil
 		}
 		if f.Cause != Shortfall || c.ack.Strict() {
@@ -98,31 +107,54 @@ func (c *Commit) Confirm(ctx context.Context, last rueidis.RedisResult, send Sen
 		}
 		c.report(f)
 		need, err := s.awaitNeed(ctx, c.key)
+		if err != nil || rewaits == maxRewaits {
+			return f.Explain()
+		}
 		view := s.viewOf(c.key)
 		replicaHangs := need == Needed && !c.ack.partlyMet(f) && !s.NeededSince(c.sent)
 		switch {
-		case err != nil || view.differs(c.primary) || replicaHangs || rewaits == maxRewaits:
+		case replicaHangs || view.differs(c.primary) && !c.isOn(view.replicationID, send):
 			return f.Explain()
 		case need == Unneeded && c.stillOnPrimary(send):
 			return nil
 		case need == Unneeded:
 			return f.Explain()
 		}
+		c.primary = view.identity
 		c.Wait = view.wait
 		c.sent = time.Now()
-		last = send(c.sent.Add(c.Limit()), c.Commands(s.rdb.B())...)
+		answer = sendWait(c.Command(s.rdb.B()))
 	}
 }
 
-// report tells the watch of a Shortfall. A success says nothing: since Redis 7.2, a WAIT behind commands
-// that changed nothing counts a replica that hangs.
+// report tells the watch what came of a wait. A success does not show that a replica is alive: since
+// Redis 7.2, a WAIT behind commands that changed nothing counts one that hangs.
 func (c *Commit) report(f Fault) {
 	s := c.sender
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w := s.watches[s.slots.Primary(c.key)]; w != nil {
+	w := s.watches[s.slots.Primary(c.key)]
+	switch {
+	case w == nil:
+	case f.Err == nil:
+		w.endExcuse(f.acknowledged)
+	default:
 		w.heard(c.sent, time.Now(), f)
 	}
+}
+
+// isOn reports whether the write's connection leads to the primary with a replication id. It may have
+// found a new primary before the rest of the client did.
+func (c *Commit) isOn(replicationID string, send Send) bool {
+	if replicationID == "" {
+		return false
+	}
+	reply, err := send(time.Now().Add(Patience), c.sender.rdb.B().Arbitrary("INFO", "replication").Build()).ToMessage()
+	if err != nil {
+		return false
+	}
+	own, _ := readInfo(reply)
+	return own.id == replicationID
 }
 
 func (c *Commit) stillOnPrimary(send Send) bool {

@@ -232,17 +232,13 @@ func (p *pipeline) exchange(ctx context.Context) {
 		}
 		p.cmds = append(p.cmds, l.build(b, &p.attempts[i], mode))
 	}
-	switch {
-	case l.acked && p.starved && l.canShare():
-		p.cmds = append(p.cmds, p.wait.sharedCommands(b)...)
-	case l.acked:
-		p.cmds = append(p.cmds, p.wait.Commands(b)...)
-	}
-	results := via.DoMulti(ctx, p.cmds...)
+	var results []rueidis.RedisResult
 	var unacked Fault
 	if l.acked {
-		unacked = p.wait.Judge(results[len(results)-1])
+		results, unacked = p.sendAndWait(ctx, via)
 		p.waited = &unacked
+	} else {
+		results = via.DoMulti(ctx, p.cmds...)
 	}
 	for i := range p.attempts {
 		a := &p.attempts[i]
@@ -261,6 +257,26 @@ func (p *pipeline) exchange(ctx context.Context) {
 		}
 	}
 	p.nameLacks(ctx, via)
+}
+
+// sendAndWait sends the commands with a WAIT, and also returns what came of that.
+func (p *pipeline) sendAndWait(ctx context.Context, via doer) ([]rueidis.RedisResult, Fault) {
+	b := p.lane.rdb.B()
+	ownConnection := p.wire.conn != nil
+	switch {
+	case ownConnection:
+		p.cmds = append(p.cmds, p.wait.Command(b))
+	case p.starved && p.lane.canShare():
+		p.cmds = append(p.cmds, p.wait.sharedCommand(b))
+	default:
+		p.cmds = append(p.cmds, p.wait.onlyCommand(b))
+	}
+	results := via.DoMulti(ctx, p.cmds...)
+	answer := results[len(results)-1]
+	if !ownConnection {
+		return results, p.wait.judge(answer)
+	}
+	return results, p.wait.Finish(b, answer, func(wait rueidis.Completed) rueidis.RedisResult { return via.DoMulti(ctx, wait)[0] })
 }
 
 func (p *pipeline) fail(f Fault) {

@@ -7,9 +7,8 @@ const (
 	// with the default lease has 20 s to renew, so it outlasts this.
 	silentReplica = 10 * time.Second
 	// promotionGrace is how long writes are held back after a primary's last replica has
-	// disconnected, or under Sentinel any replica. A replica also disconnects when it is promoted, and the old primary then takes
-	// writes, which are lost, until the client hears of the failover. The grace is shorter than
-	// Limit, so a call that is held back for one grace is still served.
+	// disconnected, or under Sentinel any replica. A replica also disconnects when it is promoted,
+	// and the old primary then takes writes, which are lost, until the client hears of the failover.
 	promotionGrace = 2500 * time.Millisecond
 	// Writes do not wait for a replica that was slower than the others: for shortestExcuse, and for
 	// twice as long each time that it is still slow.
@@ -54,6 +53,7 @@ type replicas struct {
 	hasHistory   bool // the client knows what the primary had before the next census
 	id           string
 	connected    int
+	proven       int
 	onTrial      bool      // no replica is proven, and the first trial write is on its way
 	missingSince time.Time // when a replica was found to have disconnected; zero once it is back
 	silentSince  time.Time // since when no connected replica has acknowledged anything; zero if one answers
@@ -67,7 +67,11 @@ type replicas struct {
 
 func (r *replicas) need(now time.Time) Need {
 	switch {
-	case !r.counted || r.onTrial:
+	case !r.counted:
+		return Unasked
+	case r.onTrial && !r.missingSince.IsZero() && !now.Before(r.graceEnd()):
+		return Unneeded // Writes that the grace has held back cannot wait for the trial as well.
+	case r.onTrial:
 		return Unasked
 	case r.silent() && now.Sub(r.silentSince) >= silentReplica:
 		return Unneeded
@@ -111,6 +115,10 @@ func (r *replicas) count(began, now time.Time, c census) {
 		r.missingSince = at
 	case c.connected > r.connected:
 		r.arrive(at, c)
+	case c.connected > 0 && c.proven == 0 && r.proven > 0 && r.need(now) != Unneeded:
+		// It has restarted between two censuses, and may be loading its data.
+		r.missingSince = at
+		r.onTrial = true
 	}
 	if r.recounting() && !began.Before(r.recountAfter) {
 		r.recountAfter = time.Time{}
@@ -123,6 +131,7 @@ func (r *replicas) count(began, now time.Time, c census) {
 	r.hasHistory = true
 	r.id = c.id
 	r.connected = c.connected
+	r.proven = c.proven
 	if c.connected > 0 && c.silentFor > 0 {
 		r.unanswered(at.Add(-c.silentFor))
 	}
@@ -144,13 +153,16 @@ func (r *replicas) mayHavePromoted(c census) bool {
 // looked, or was only away for a moment, counts at once; if it is unproven, after one trial.
 func (r *replicas) arrive(now time.Time, c census) {
 	isNew := r.need(now) == Unneeded
-	r.missingSince = time.Time{}
+	inGrace := now.Before(r.graceEnd())
 	switch {
 	case r.connected > 0:
 	case isNew:
 		r.awaitFirstAnswer(now)
 	default:
 		r.onTrial = c.proven == 0
+	}
+	if !r.onTrial || !inGrace {
+		r.missingSince = time.Time{}
 	}
 }
 
@@ -167,20 +179,34 @@ func (r *replicas) awaitFirstAnswer(now time.Time) { r.silentSince = now.Add(-si
 // trialEnded follows a trial write, whether or not it was answered.
 func (r *replicas) trialEnded(now time.Time) {
 	if r.onTrial {
-		r.onTrial = false
+		r.endTrial()
 		r.awaitFirstAnswer(now)
+	}
+}
+
+func (r *replicas) endTrial() {
+	r.onTrial = false
+	if r.connected > 0 {
+		r.missingSince = time.Time{} // It is back.
 	}
 }
 
 // answered takes in that so many replicas have answered a WAIT that was sent at a time.
 func (r *replicas) answered(sent time.Time, count int) {
-	if count >= r.connected {
+	r.endExcuse(count)
+	r.answeredAt = sent
+	if r.onTrial {
+		r.endTrial()
+	}
+	r.silentSince = time.Time{}
+}
+
+// endExcuse has writes wait for all replicas again, if so many as there are have answered a WAIT.
+func (r *replicas) endExcuse(answered int) {
+	if answered >= r.connected {
 		r.excuse = 0
 		r.inStepUntil = time.Time{}
 	}
-	r.answeredAt = sent
-	r.onTrial = false
-	r.silentSince = time.Time{}
 }
 
 // unanswered takes in that no replica has acknowledged anything since a time.

@@ -19,6 +19,8 @@ const (
 	censusWithReplica = 900 * time.Millisecond
 	// censusWithout is that time for a primary that has none.
 	censusWithout = 2 * time.Second
+	// afterGrace is the least time that a call has once promotionGrace is over.
+	afterGrace = 500 * time.Millisecond
 	// retryWait is how long a server that has refused WAIT is taken not to have it.
 	retryWait = 30 * time.Second
 )
@@ -54,6 +56,7 @@ type replicaWatch struct {
 
 	wasNeeded   bool      // writes have waited for a replica since one was last found to have gone
 	lastLeaving time.Time // when writes were last held back for a replica that had disconnected
+	outlasted   time.Time // the end of the grace that the calls have been given time for
 	acted       Need      // the need that the calls were last routed by
 	loggedGone  bool      // the last line about this primary said that writes do not wait
 	after       []func()  // to be called once the mutex is free
@@ -78,7 +81,7 @@ func (w *replicaWatch) update(fn func(now time.Time)) {
 // act routes the waiting writes anew if the need has changed.
 func (w *replicaWatch) act(now time.Time) {
 	need := w.need(now)
-	if need == Leaving {
+	if now.Before(w.graceEnd()) {
 		w.graceTimer = w.restart(w.graceTimer, w.graceEnd().Sub(now), func(time.Time) {})
 	}
 	if need == Leaving || w.acted == Leaving {
@@ -96,6 +99,25 @@ func (w *replicaWatch) act(now time.Time) {
 	if need.Decided() {
 		w.resume(now)
 	}
+	if need == Leaving && !w.graceEnd().Equal(w.outlasted) {
+		w.outlasted = w.graceEnd()
+		for _, c := range slices.Collect(w.sender.limits.All()) {
+			// One that is on its way may yet be held back.
+			if r, need := w.sender.routeOf(c, now); r.addr == w.addr && need == Leaving {
+				w.outlastGrace(c)
+			}
+		}
+	}
+}
+
+// outlastGrace gives a call that is held back the time to be sent once the grace is over. Under
+// Sentinel, that starts again with each replica that leaves.
+func (w *replicaWatch) outlastGrace(c *Call) {
+	if !c.Until.IsZero() {
+		return // A renewal is of no use after its lease.
+	}
+	c.extendedTo = agenda.Earlier(w.graceEnd().Add(afterGrace), c.began.Add(2*Limit))
+	w.sender.limits.Set(&c.limit, w.sender.deadline(c))
 }
 
 // noteEndOfNeed is for when a replica has gone, or the primary has.
@@ -235,6 +257,7 @@ func (w *replicaWatch) leaveReplica(now time.Time) {
 		l.replace(l.shared)
 		l.dial(now)
 	}
+	w.sender.slots.Refresh()
 	// Writes need not be held back: the server refuses them.
 	w.counted = true
 	w.recountAfter = time.Time{}

@@ -149,7 +149,7 @@ func (s *Sender) awaitNeed(ctx context.Context, key string) (Need, error) {
 			return need, nil
 		case s.tasks.Context().Err() != nil:
 			return need, errs.ErrClosed
-		case time.Since(began) > Patience:
+		case need == Unasked && time.Since(began) > Patience, time.Since(began) > 2*Limit:
 			return need, errs.ErrSilent
 		case !task.Sleep(ctx, Pause(tries)):
 			return need, errs.Unanswered(ctx)

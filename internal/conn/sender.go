@@ -144,6 +144,9 @@ func (s *Sender) deadline(c *Call) time.Time {
 	if c.Acked && s.config.Ack.Strict() {
 		return c.began.Add(Limit + ackedInFlight*s.config.Ack.Timeout)
 	}
+	if c.extendedTo.After(c.began.Add(Limit)) {
+		return c.extendedTo
+	}
 	return c.began.Add(Limit)
 }
 
@@ -183,7 +186,11 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 	}
 	r, need := s.routeOf(c, now)
 	if !need.Decided() {
-		s.watches[r.addr].held.Set(&c.place, c.began)
+		w := s.watches[r.addr]
+		w.held.Set(&c.place, c.began)
+		if need == Leaving {
+			w.outlastGrace(c)
+		}
 		return
 	}
 	l := s.lanes[r]
