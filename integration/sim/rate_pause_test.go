@@ -17,6 +17,7 @@ func quietWorld(seed uint64, clients int) *world {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), now: epoch, healed: true}
 	w.weather = weather{latency: 200 * us, mode: store.Single}
 	w.server = newServer(w, nil)
+	w.replica = newReplica(w)
 	for range clients {
 		w.newClient()
 	}
