@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/harness"
 )
@@ -23,7 +25,9 @@ func TestWithoutReplicaAckIsCaught(t *testing.T) {
 	tr := begin(t, scenario{name: "unacked", spec: movingAddress, ack: noAck, faults: []*fault{crashMove}}, chooseSeed(t))
 	tr.env.AllowKeys(latches) // The workers are killed in the middle of a round.
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
-		tr.suffer(step{tr.schedule.blow(crashMove, 1)})
+		// The workers need not get on afterwards: the crash may have lost their latch.
+		crash := tr.schedule.blow(crashMove, 1)
+		require.NoError(t, crash.inject(tr, crash))
 		// Redis has every write that the history had before it was read, unless that write is lost.
 		events := tr.history.all()
 		for _, v := range check(events, books{ledgers: tr.readLedgers()}) {
