@@ -117,12 +117,15 @@ func (e *Env) AllowKeys(parts ...string) {
 	e.allowed = append(e.allowed, parts...)
 }
 
-// Keys returns, in order, the keys on running primaries that contain the Env's prefix.
+// Keys returns, in order, the keys on running primaries that contain the Env's prefix. It leaves out
+// the key with which a client tries a new replica: that lasts a second, and no call causes it.
 func (e *Env) Keys() []string {
 	e.t.Helper()
 	var all []string
 	require.NoError(e.t, e.eachKey(func(_ *Node, key string) error {
-		all = append(all, key)
+		if !strings.HasSuffix(key, ":replica-check") {
+			all = append(all, key)
+		}
 		return nil
 	}))
 	slices.Sort(all)
