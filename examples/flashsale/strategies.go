@@ -127,13 +127,7 @@ func (s *shop) sellUnder(ctx context.Context, mu *rlock.Mutex, buyer string) err
 		if err != nil || stock <= 0 {
 			return err
 		}
-		s.checkout()
-		_, err = mu.Exec(ctx, s.writeStock(stock-1), s.record(buyer))
-		if err != nil {
-			return err
-		}
-		s.confirm(buyer)
-		return nil
+		return s.sellThrough(ctx, mu, stock, buyer)
 	})
 }
 
@@ -150,14 +144,19 @@ func (s *shop) withExec(ctx context.Context, buyer string) error {
 		if err != nil || stock <= 0 {
 			return err
 		}
-		s.checkout()
-		_, err = mu.Exec(ctx, s.writeStock(stock-1), s.record(buyer))
-		if err != nil {
-			return err
-		}
-		s.confirm(buyer)
-		return nil
+		return s.sellThrough(ctx, mu, stock, buyer)
 	})
+}
+
+// sellThrough sells one item of the stock, and writes that through mu, which ctx holds.
+func (s *shop) sellThrough(ctx context.Context, mu *rlock.Mutex, stock int64, buyer string) error {
+	s.checkout()
+	_, err := mu.Exec(ctx, s.writeStock(stock-1), s.record(buyer))
+	if err != nil {
+		return err
+	}
+	s.confirm(buyer)
+	return nil
 }
 
 // withPlainWrites runs sell under the lock. The lock outlasts a failover, but sell's plain commands

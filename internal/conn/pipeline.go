@@ -65,7 +65,9 @@ func (p *pipeline) load(now time.Time) {
 		size = ackedBatch
 		p.wait = l.waitAt(l.addr, now)
 	}
-	if p.ctx, p.abandon = nil, nil; l.acked || p.wire == l.shared {
+	p.ctx = nil
+	p.abandon = nil
+	if l.acked || p.wire == l.shared {
 		p.ctx, p.abandon = context.WithCancel(l.tasks.Context())
 	}
 	l.board()
@@ -342,7 +344,9 @@ func (p *pipeline) judgeWire(now time.Time) {
 		l.replace(l.shared)
 	}
 	if !useless {
-		if l.failures, l.silences = 0, 0; now.Sub(p.sent) > silence && !l.acked {
+		l.failures = 0
+		l.silences = 0
+		if now.Sub(p.sent) > silence && !l.acked {
 			l.silences = 1 // The link is slow.
 		}
 	} else if !now.Before(l.resumeAt) {

@@ -186,7 +186,8 @@ func (e *Engine) request(r store.Request, slot string, done func(time.Time, conn
 
 func (op *Op) submit() {
 	op.call.Done = op.answered
-	if op.engine.ops++; op.call.Cleanup {
+	op.engine.ops++
+	if op.call.Cleanup {
 		op.engine.releases++
 	}
 	op.engine.submit(&op.call)
@@ -207,7 +208,8 @@ func (op *Op) answered(r conn.Reply, err error) {
 
 func (op *Op) end(now time.Time, r conn.Reply, err error) {
 	e := op.engine
-	if e.ops--; op.call.Cleanup {
+	e.ops--
+	if op.call.Cleanup {
 		e.releases--
 	}
 	if op.slot != "" {
