@@ -6,6 +6,7 @@
 //	go test ./integration/sim -run Seeds -seeds 100000 -timeout 0   # or RCOORD_SIM_SEEDS
 //	go test ./integration/sim -run Seeds -first 5000 -workload counter
 //	go test ./integration/sim -run Seeds -seed 42 -v                # one run, with its whole transcript
+//	go test ./integration/sim -run Seeds -seeds 1000 -record DIR    # transcripts, to compare with diff -r
 //
 // # Adding a primitive
 //

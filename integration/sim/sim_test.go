@@ -24,6 +24,7 @@ var (
 	oneSeed  = flag.Uint64("seed", 0, "run only this seed, and print its whole transcript")
 	only     = flag.String("workload", "", "run only the seeds of this workload")
 	failures = flag.Int("failures", 1, "stop after so many seeds have failed")
+	record   = flag.String("record", "", "write each seed's transcript to a file in this directory")
 	branches = flag.Bool("branches", false, "list the branches of the Lua that no seed took")
 )
 
@@ -127,6 +128,10 @@ func TestSeeds(t *testing.T) {
 		if v != nil {
 			t.Fail()
 		}
+		return
+	}
+	if *record != "" {
+		recordTranscripts(t, *record, *first, cmp.Or(*seeds, usual()))
 		return
 	}
 	from := trial{seed: *first}

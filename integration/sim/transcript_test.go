@@ -2,10 +2,15 @@ package sim
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
@@ -61,4 +66,18 @@ func errorText(err error) string {
 		return "ok"
 	}
 	return err.Error()
+}
+
+// recordTranscripts writes the transcripts of n seeds to dir, one file for each. A change that is meant
+// to keep the behaviour must leave them as they were.
+func recordTranscripts(t *testing.T, dir string, first, n uint64) {
+	require.NoError(t, os.MkdirAll(dir, 0o750))
+	for seed := first; seed < first+n; seed++ {
+		w, broken := trial{seed: seed, recording: true}.run()
+		text := strings.Join(w.transcript, "\n") + "\n"
+		require.NoError(t, os.WriteFile(filepath.Join(dir, strconv.FormatUint(seed, 10)), []byte(text), 0o600))
+		if broken != nil {
+			t.Errorf("seed %d: %v", seed, broken)
+		}
+	}
 }
