@@ -9,7 +9,7 @@ import (
 	"github.com/rcoord/rcoord/internal/address"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
-	"github.com/rcoord/rcoord/internal/standin"
+	"github.com/rcoord/rcoord/internal/lazyclient"
 )
 
 // Dial is [Open] for a URL:
@@ -66,7 +66,7 @@ func Open(option rueidis.ClientOption, opts ...Option) (*Client, error) {
 	}
 	var rdb rueidis.Client
 	if config.background {
-		rdb, err = standin.Connect(newRedis, config.Log)
+		rdb, err = lazyclient.Connect(newRedis, config.Log)
 	} else {
 		rdb, err = newRedis()
 	}

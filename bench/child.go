@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/rcoord/rcoord/internal/localredis"
+	"github.com/rcoord/rcoord/internal/support/localredis"
 )
 
 // A child is a process that answers each line with a line.

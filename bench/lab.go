@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/localredis"
+	"github.com/rcoord/rcoord/internal/support/localredis"
 )
 
 // A lab has the servers and helper processes. All but Redis are started when first needed.

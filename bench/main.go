@@ -19,7 +19,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/localredis"
+	"github.com/rcoord/rcoord/internal/support/localredis"
 )
 
 type options struct {

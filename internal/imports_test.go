@@ -14,39 +14,34 @@ import (
 // mayImport is the layering of docs/architecture.md: what each package may import from outside the
 // standard library. A request goes down it once, and its answer comes up once.
 var mayImport = map[string]string{
-	"errs":   "",
-	"agenda": "",
-	"task":   "",
-	"turns":  "errs",
-	"keys":   "errs",
-	"store":  "errs keys",
-	"lease":  "agenda",
-	"wait":   "agenda errs lease store",
-	"hold":   "errs",
-	"conn":   "agenda errs keys standin store task rueidis",
-	"listen": "conn errs store task rueidis",
-	"engine": "agenda conn errs keys lease listen store task turns wait rueidis uuid",
-	"handle": "conn engine errs hold keys store task turns wait rcoord rueidis uuid",
+	"errs":     "",
+	"timeheap": "",
+	"task":     "",
+	"turns":    "errs",
+	"keys":     "errs",
+	"store":    "errs keys",
+	"lease":    "timeheap",
+	"wait":     "timeheap errs lease store",
+	"hold":     "errs",
+	"conn":     "timeheap errs keys lazyclient store task rueidis",
+	"listen":   "conn errs store task rueidis",
+	"engine":   "timeheap conn errs keys lease listen store task turns wait rueidis uuid",
+	"handle":   "conn engine errs hold keys store task turns wait rcoord rueidis uuid",
 
-	"jsontype": "errs",
-	"address":  "errs rueidis",
-	"sentinel": "rueidis",
-	"standin":  "errs keys task rueidis",
-
-	// For tests and examples.
-	"memredis":   "v2 rueidis",
-	"localredis": "memredis rueidis",
-	"exampleenv": "memredis rcoord rueidis",
+	"jsontype":   "errs",
+	"address":    "errs rueidis",
+	"sentinel":   "rueidis",
+	"lazyclient": "errs keys task rueidis",
 }
 
 // pure packages decide, and do nothing: they have no clock, goroutine, lock or I/O.
-var pure = []string{"agenda", "lease", "store", "wait"}
+var pure = []string{"timeheap", "lease", "store", "wait"}
 
 func TestImportsKeepToTheLayers(t *testing.T) {
 	entries, err := os.ReadDir(".")
 	require.NoError(t, err)
 	for _, entry := range entries {
-		if !entry.IsDir() {
+		if !entry.IsDir() || entry.Name() == "support" {
 			continue
 		}
 		allowed, listed := mayImport[entry.Name()]

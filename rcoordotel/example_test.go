@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/exampleenv"
+	"github.com/rcoord/rcoord/internal/support/exampleenv"
 	"github.com/rcoord/rcoord/rcoordotel"
 	"github.com/rcoord/rcoord/rlock"
 )

@@ -19,7 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/memredis"
+	"github.com/rcoord/rcoord/internal/support/memredis"
 	"github.com/rcoord/rcoord/rcoordotel"
 	"github.com/rcoord/rcoord/rcoordtest"
 	"github.com/rcoord/rcoord/rlock"

@@ -24,7 +24,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/internal/handle"
-	"github.com/rcoord/rcoord/internal/memredis"
+	"github.com/rcoord/rcoord/internal/support/memredis"
 )
 
 // New returns a client on a new, empty in-memory server. Both are closed when the test ends.

@@ -6,7 +6,7 @@ import (
 	"log"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/exampleenv"
+	"github.com/rcoord/rcoord/internal/support/exampleenv"
 	"github.com/rcoord/rcoord/rleader"
 )
 

@@ -7,7 +7,7 @@ import (
 	"log"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/exampleenv"
+	"github.com/rcoord/rcoord/internal/support/exampleenv"
 	"github.com/rcoord/rcoord/rlock"
 )
 

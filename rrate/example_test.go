@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/exampleenv"
+	"github.com/rcoord/rcoord/internal/support/exampleenv"
 	"github.com/rcoord/rcoord/rrate"
 )
 

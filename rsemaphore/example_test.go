@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/rcoord/rcoord/internal/exampleenv"
+	"github.com/rcoord/rcoord/internal/support/exampleenv"
 	"github.com/rcoord/rcoord/rsemaphore"
 )
 

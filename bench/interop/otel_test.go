@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/localredis"
+	"github.com/rcoord/rcoord/internal/support/localredis"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rwatch"

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/localredis"
+	"github.com/rcoord/rcoord/internal/support/localredis"
 )
 
 // workerVariable marks the copies of this program that serve the buyers.

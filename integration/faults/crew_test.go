@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"sync"
 
-	"github.com/rcoord/rcoord/integration/harness"
-	"github.com/rcoord/rcoord/integration/proxy"
+	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
 // crew is the worker processes of a trial, each behind a proxy of its own.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 )
 
 const (

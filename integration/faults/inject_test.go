@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/rcoord/rcoord/integration/harness"
-	"github.com/rcoord/rcoord/integration/proxy"
+	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
 // scope is what a fault strikes.

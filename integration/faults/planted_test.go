@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rcoord/rcoord/integration/harness"
-	"github.com/rcoord/rcoord/integration/planted"
+	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/planted"
 )
 
 // bugs has the faults under which each shows.

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 	"github.com/rcoord/rcoord/rlock"
 )
 

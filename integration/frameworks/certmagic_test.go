@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 	"github.com/rcoord/rcoord/rlock"
 )
 

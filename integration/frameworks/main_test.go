@@ -3,7 +3,7 @@ package frameworks
 import (
 	"testing"
 
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

@@ -16,7 +16,7 @@ import (
 	"github.com/tus/tusd/v2/pkg/handler"
 	"golang.org/x/exp/slog"
 
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 	"github.com/rcoord/rcoord/rlock"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 )
 
 // contests are, for each kind that has leases, a holder and a ticket that must wait for it.

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/rcoord/rcoord/integration/contest"
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

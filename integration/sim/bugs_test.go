@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rcoord/rcoord/integration/planted"
+	"github.com/rcoord/rcoord/integration/internal/planted"
 )
 
 // bugs are the three that give two holders, then faults that the library has had, each with its fix

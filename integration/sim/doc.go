@@ -44,5 +44,5 @@
 // The sender's connections, its watch on the replica and the subscriber are stand-ins; only the
 // retry policy is the real one. A request is duplicated only as TCP allows, by a sender that knows
 // that it sent it twice. A primary that has been replaced takes no more requests. Packages handle
-// and hold block, and are left to integration/bounds.
+// and hold block, and are left to integration/virtualtime.
 package sim

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rcoord/rcoord/integration/model"
+	"github.com/rcoord/rcoord/integration/internal/model"
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/store"
 )

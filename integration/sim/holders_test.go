@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rcoord/rcoord/integration/model"
+	"github.com/rcoord/rcoord/integration/internal/model"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/store"
 )

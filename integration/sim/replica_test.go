@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/integration/model"
+	"github.com/rcoord/rcoord/integration/internal/model"
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/store"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rcoord/rcoord/integration/model"
+	"github.com/rcoord/rcoord/integration/internal/model"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rcoord/rcoord/integration/model"
+	"github.com/rcoord/rcoord/integration/internal/model"
 	"github.com/rcoord/rcoord/internal/listen"
 	"github.com/rcoord/rcoord/internal/store"
 )

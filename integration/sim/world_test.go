@@ -8,8 +8,8 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/rcoord/rcoord/integration/model"
-	"github.com/rcoord/rcoord/internal/agenda"
+	"github.com/rcoord/rcoord/integration/internal/model"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 const (
@@ -92,7 +92,7 @@ func workloadOf(seed uint64) (winner registration) {
 type world struct {
 	rng     *rand.Rand
 	now     time.Time
-	events  agenda.Agenda[func()]
+	events  timeheap.Heap[func()]
 	steps   int
 	weather weather
 	server  *server
@@ -211,7 +211,7 @@ func (w *world) check() {
 	}
 }
 
-type event = agenda.Entry[func()]
+type event = timeheap.Entry[func()]
 
 // after has fn run d from now.
 func (w *world) after(d time.Duration, fn func()) *event {

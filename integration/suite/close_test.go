@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/harness"
-	"github.com/rcoord/rcoord/integration/proxy"
+	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
 func (s *scene) close(c *rcoord.Client) {
@@ -115,7 +115,7 @@ func libraryGoroutines(t *testing.T) (stacks []string) {
 	var dump strings.Builder
 	require.NoError(t, pprof.Lookup("goroutine").WriteTo(&dump, 1))
 	for stack := range strings.SplitSeq(dump.String(), "\n\n") {
-		if strings.Contains(stack, "rcoord/rcoord/internal/") && !strings.Contains(stack, "/internal/localredis") {
+		if strings.Contains(stack, "rcoord/rcoord/internal/") && !strings.Contains(stack, "/internal/support/localredis") {
 			stacks = append(stacks, stack)
 		}
 	}

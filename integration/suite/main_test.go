@@ -5,7 +5,7 @@ import (
 	"log"
 	"testing"
 
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 )
 
 // sideBySide replaces the default of -parallel, one test for each core, as these mostly wait.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/harness"
-	"github.com/rcoord/rcoord/integration/proxy"
+	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
 // requireArrivalOrder queues a caller for each of clients, and fails the test unless they are served in order.

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/harness"
-	"github.com/rcoord/rcoord/integration/proxy"
+	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
 // watched takes a hold that no renewal will ever check, and returns once its client tracks the key.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 )
 
 // holdJob takes a primitive and a name, and holds it with a short lease until it is killed.

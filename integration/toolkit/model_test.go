@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 	"github.com/rcoord/rcoord/rcountdown"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rsemaphore"

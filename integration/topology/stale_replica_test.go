@@ -8,7 +8,7 @@ import (
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rcoord/rcoord/integration/harness"
+	"github.com/rcoord/rcoord/integration/internal/harness"
 	"github.com/rcoord/rcoord/ronce"
 	"github.com/rcoord/rcoord/rsemaphore"
 )

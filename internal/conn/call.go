@@ -6,9 +6,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 const (
@@ -48,7 +48,7 @@ type Call struct {
 	watch       *replicaWatch // set if the call is that watch's own inquiry
 
 	over         bool
-	place, limit agenda.Entry[*Call]
+	place, limit timeheap.Entry[*Call]
 }
 
 // Reply is a call's answer. Sent, MaybeRan and Migrating are also set when the call failed.

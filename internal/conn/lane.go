@@ -8,8 +8,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 const (
@@ -38,7 +38,7 @@ type route struct {
 type lane struct {
 	*Sender
 	route
-	urgent, normal agenda.Agenda[*Call]
+	urgent, normal timeheap.Heap[*Call]
 	passenger      *Call // a paused inquiry, which the next pipeline takes along
 
 	wire       *wire // where pipelines go

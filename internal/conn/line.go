@@ -6,7 +6,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/standin"
+	"github.com/rcoord/rcoord/internal/lazyclient"
 	"github.com/rcoord/rcoord/internal/task"
 )
 
@@ -28,7 +28,7 @@ type Line struct {
 
 // Node returns the client for the primary at addr, or nil on a Cluster if rueidis knows none.
 func Node(rdb rueidis.Client, addr string) rueidis.Client {
-	if rdb = standin.Current(rdb); rdb.Mode() == rueidis.ClientModeCluster {
+	if rdb = lazyclient.Current(rdb); rdb.Mode() == rueidis.ClientModeCluster {
 		return rdb.Nodes()[addr]
 	}
 	return rdb

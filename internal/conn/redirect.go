@@ -7,9 +7,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 // from completes a redirect that has no host, which means that of the node at addr, who sent it.
@@ -30,7 +30,7 @@ func (s *Sender) introduce(ctx context.Context, key string) {
 
 // forgetRedirects lets the lane's calls, waiting or sent, go by the map again.
 func (l *lane) forgetRedirects() {
-	for _, queue := range [...]*agenda.Agenda[*Call]{&l.urgent, &l.normal} {
+	for _, queue := range [...]*timeheap.Heap[*Call]{&l.urgent, &l.normal} {
 		for c := range queue.All() {
 			c.forgetRedirect()
 		}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 const (
@@ -38,7 +38,7 @@ type replicaWatch struct {
 	sender *Sender
 	addr   string               // as in a route
 	key    string               // of the latest write, so in a slot of this primary and within the user's ACL
-	held   agenda.Agenda[*Call] // the writes that are held back until the need is decided
+	held   timeheap.Heap[*Call] // the writes that are held back until the need is decided
 
 	command        int       // which of censusCommands works here
 	roundBegan     time.Time // when the current round did
@@ -116,7 +116,7 @@ func (w *replicaWatch) outlastGrace(c *Call) {
 	if !c.Until.IsZero() {
 		return // A renewal is of no use after its lease.
 	}
-	c.extendedTo = agenda.Earlier(w.graceEnd().Add(afterGrace), c.began.Add(2*Limit))
+	c.extendedTo = timeheap.Earlier(w.graceEnd().Add(afterGrace), c.began.Add(2*Limit))
 	w.sender.limits.Set(&c.limit, w.sender.deadline(c))
 }
 

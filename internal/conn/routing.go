@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 // routeOf returns the lane for a call. Until the need is decided, the call is held back instead.
@@ -193,7 +193,7 @@ func (s *Sender) moveQueued(now time.Time) {
 	// Routing can add lanes and calls, so it does not happen while they are being listed.
 	var all []queued
 	for r, l := range s.lanes {
-		for _, queue := range [...]*agenda.Agenda[*Call]{&l.urgent, &l.normal} {
+		for _, queue := range [...]*timeheap.Heap[*Call]{&l.urgent, &l.normal} {
 			for c := range queue.All() {
 				all = append(all, queued{c, r})
 			}

@@ -27,10 +27,10 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 // sweepEvery is how often limits and silence are looked for, while anything is on its way.
@@ -70,8 +70,8 @@ type Sender struct {
 	watches     map[string]*replicaWatch // by the address of the primary
 	formerIDs   []string                 // the replication ids of the watches that have ended
 	neededUntil time.Time                // when writes to some primary last stopped waiting for its replica
-	limits      agenda.Agenda[*Call]
-	pausing     agenda.Agenda[*Call]
+	limits      timeheap.Heap[*Call]
+	pausing     timeheap.Heap[*Call]
 	timer       *time.Timer
 	sweepAt     time.Time // zero unless the timer is set
 }
@@ -177,7 +177,7 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 	}
 	if c.Once && (c.maybeRan || c.out > 0) {
 		// Any later, and Redis may have forgotten the first copy by the time that this one comes.
-		last := agenda.Earlier(s.deadline(c), c.sent.Add(store.Window))
+		last := timeheap.Earlier(s.deadline(c), c.sent.Add(store.Window))
 		if s.limits.Set(&c.limit, last); !now.Before(last) {
 			c.place.Remove()
 			s.sweepBy(now)
@@ -277,7 +277,7 @@ func (s *Sender) sweep() {
 		s.enqueue(s.pausing.Pop(), now)
 	}
 	if s.pausing.Len() > 0 {
-		s.sweepBy(agenda.Earlier(s.pausing.Next(), now.Add(sweepEvery)))
+		s.sweepBy(timeheap.Earlier(s.pausing.Next(), now.Add(sweepEvery)))
 	}
 	for r, l := range s.lanes {
 		if l.follow(primary); l.sweep(now) {

@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 // Outcome is what a rate limiter has said. Its times count from now.
@@ -93,7 +93,7 @@ func (a *Admission) enter(now time.Time) {
 	case refused && a.until.Before(r.earliest):
 		a.finish(r.outcome(now), nil)
 	case refused && a.unbooked:
-		a.sleepUntil(agenda.Earlier(r.turn, r.booksAt))
+		a.sleepUntil(timeheap.Earlier(r.turn, r.booksAt))
 	case r == nil || mayBook:
 		a.send(now)
 	case r.asking:
@@ -186,7 +186,7 @@ func (a *Admission) correctTurn(v store.Verdict, sent time.Time) {
 		elapsed := reply.Clock().Sub(v.RanAt)
 		// No more can have passed than since the request left, though a new primary's clock may say so.
 		elapsed = min(elapsed, now.Sub(sent))
-		a.turn = agenda.Earlier(a.turn, now.Add(v.Turn-elapsed))
+		a.turn = timeheap.Earlier(a.turn, now.Add(v.Turn-elapsed))
 		a.sleepUntil(a.turn)
 	})
 }
@@ -264,7 +264,7 @@ func (a *Admission) giveBack() {
 		return
 	}
 	e := a.engine
-	retryUntil := agenda.Earlier(a.turn, e.ports.Now().Add(store.Window))
+	retryUntil := timeheap.Earlier(a.turn, e.ports.Now().Add(store.Window))
 	e.sendGiveBack(a.GiveBack(a.booking), retryUntil)
 	a.booking = ""
 }

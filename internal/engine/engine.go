@@ -15,11 +15,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/listen"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
 	"github.com/rcoord/rcoord/internal/wait"
 )
 
@@ -58,7 +58,7 @@ type Engine struct {
 
 	mu           sync.Mutex
 	phase        phase
-	timers       agenda.Agenda[ticker]
+	timers       timeheap.Heap[ticker]
 	wakeAt       time.Time
 	first, after []func() // to be called once the mutex is free
 	carrier      bool     // the goroutine that has the mutex offers to send a request,
@@ -86,7 +86,7 @@ type Engine struct {
 // ticker is something with a timer.
 type ticker interface{ tick(now time.Time) }
 
-type timer = agenda.Entry[ticker]
+type timer = timeheap.Entry[ticker]
 
 type tickFunc func(now time.Time)
 

@@ -6,12 +6,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/lease"
 	"github.com/rcoord/rcoord/internal/listen"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
 	"github.com/rcoord/rcoord/internal/wait"
 )
 
@@ -133,10 +133,10 @@ func (g *Grant) check(now time.Time) error {
 func (g *Grant) arm() {
 	next, until := g.lease.Next(), g.lease.Deadline()
 	if g.terms.MaxHold > 0 {
-		until = agenda.Earlier(until, g.began.Add(g.terms.MaxHold))
+		until = timeheap.Earlier(until, g.began.Add(g.terms.MaxHold))
 	}
 	g.until.Store(int64(until.Sub(g.engine.epoch)))
-	g.engine.timers.Set(&g.timer, agenda.Earlier(next, until))
+	g.engine.timers.Set(&g.timer, timeheap.Earlier(next, until))
 }
 
 // end stops keeping the grant, and tells its holder.

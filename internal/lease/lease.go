@@ -10,7 +10,7 @@ package lease
 import (
 	"time"
 
-	"github.com/rcoord/rcoord/internal/agenda"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 // The bounds of a lease.
@@ -99,11 +99,11 @@ func (l *Lease) HandOff() bool { return l.handOff }
 
 // Next returns when Tick has something to do.
 func (l *Lease) Next() time.Time {
-	next := agenda.Earlier(l.deadline, l.trackAt)
+	next := timeheap.Earlier(l.deadline, l.trackAt)
 	if l.asking != None {
 		return next
 	}
-	return agenda.Earlier(next, agenda.Earlier(l.askAt, l.lookAt))
+	return timeheap.Earlier(next, timeheap.Earlier(l.askAt, l.lookAt))
 }
 
 // Tick returns the next thing that is due.
@@ -157,5 +157,5 @@ func (l *Lease) Prolong(now time.Time, v Validity) {
 
 // Shorten is for a request that gives the hold d: Redis may do that without our ever hearing so.
 func (l *Lease) Shorten(now time.Time, d time.Duration) {
-	l.deadline = agenda.Earlier(l.deadline, Validity{now, d.Truncate(time.Millisecond)}.Deadline())
+	l.deadline = timeheap.Earlier(l.deadline, Validity{now, d.Truncate(time.Millisecond)}.Deadline())
 }

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 const (
@@ -211,7 +211,7 @@ func (q *Queue) Advance(now time.Time) (request store.Request, next time.Time) {
 	for i := len(q.shared) - 1; i >= 0; i-- {
 		g := q.shared[i]
 		if g.review(now); g.first != nil && g.ticket == nil {
-			next = agenda.Earlier(next, g.turnEnd)
+			next = timeheap.Earlier(next, g.turnEnd)
 		}
 	}
 	q.trimFresh(now)
@@ -223,7 +223,7 @@ func (q *Queue) Advance(now time.Time) (request store.Request, next time.Time) {
 	case q.urgent && len(q.fresh)+len(q.leaves) > 0 || !q.beatAt.After(now):
 		q.inFlight, request = true, q.plan(now)
 	default:
-		next = agenda.Earlier(next, q.beatAt)
+		next = timeheap.Earlier(next, q.beatAt)
 	}
 	return request, next
 }
@@ -305,7 +305,7 @@ func (q *Queue) disband(g *group) {
 }
 
 // schedule has a heartbeat sent no later than at.
-func (q *Queue) schedule(at time.Time) { q.beatAt = agenda.Earlier(q.beatAt, at) }
+func (q *Queue) schedule(at time.Time) { q.beatAt = timeheap.Earlier(q.beatAt, at) }
 
 // trouble returns why Redis's last answer can no longer be relied on, or nil.
 func (q *Queue) trouble(now time.Time) error {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/agenda"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
 )
 
 const (
@@ -171,7 +171,7 @@ func (q *Queue) Failed(now time.Time, r Result, err error) {
 	if q.land(r); q.failedAt.IsZero() {
 		q.failedAt = now
 	}
-	q.doubtedAt, q.unheardAt = agenda.Earlier(q.doubtedAt, q.unheard()), time.Time{}
+	q.doubtedAt, q.unheardAt = timeheap.Earlier(q.doubtedAt, q.unheard()), time.Time{}
 	var again []*Ticket
 	for _, t := range s.asked[s.checks:] {
 		if t.state == sent {
@@ -235,7 +235,7 @@ func (q *Queue) failNewcomers(now time.Time, r Result, err error) {
 func (q *Queue) Replied(now time.Time, r Result, out store.Outcome, heardSince time.Time) {
 	s, trouble := &q.step, q.trouble(now)
 	q.land(r)
-	doubtedAt := agenda.Earlier(q.doubtedAt, q.unheard())
+	doubtedAt := timeheap.Earlier(q.doubtedAt, q.unheard())
 	q.recovered()
 	q.unheardAt = doubtedAt
 	for _, t := range s.left {
@@ -276,7 +276,7 @@ func (q *Queue) Replied(now time.Time, r Result, out store.Outcome, heardSince t
 		return
 	}
 	if q.object.Spends && ticketAt(front).since.Before(r.Sent) {
-		q.unheardAt = agenda.Earlier(doubtedAt, s.began)
+		q.unheardAt = timeheap.Earlier(doubtedAt, s.began)
 	}
 	q.schedule(s.began.Add(q.interval))
 	switch {

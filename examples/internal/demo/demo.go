@@ -16,7 +16,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/localredis"
+	"github.com/rcoord/rcoord/internal/support/localredis"
 )
 
 const cleanUpLimit = time.Minute

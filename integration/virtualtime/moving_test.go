@@ -1,0 +1,269 @@
+package virtualtime_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/rueidis"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/model"
+	"github.com/rcoord/rcoord/integration/internal/virtual"
+	"github.com/rcoord/rcoord/pubsub"
+	"github.com/rcoord/rcoord/rleader"
+	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rwatch"
+)
+
+var quiet = rcoord.WithLogger(slog.New(slog.DiscardHandler))
+
+// open returns a client that owns its connections.
+func (w *world) open(link *virtual.Link, option rueidis.ClientOption, opts ...rcoord.Option) *client {
+	w.Helper()
+	c, err := rcoord.Open(option, append([]rcoord.Option{quiet}, opts...)...)
+	require.NoError(w, err)
+	w.clients = append(w.clients, &client{Client: c, Link: link})
+	return w.clients[len(w.clients)-1]
+}
+
+// switchover is a way for one address to come to lead to a new primary.
+type switchover struct {
+	owned  bool
+	silent time.Duration // for how long the old primary has been dead; 0 if it lives on as a replica
+}
+
+func (s switchover) String() string { return fmt.Sprintf("owned=%t,silent=%v", s.owned, s.silent) }
+
+func (s switchover) limit() time.Duration {
+	if s.silent > 0 {
+		return 3 * time.Second
+	}
+	return 2 * time.Second
+}
+
+// endpoint is an address that leads to the world's server, and later to next.
+type endpoint struct {
+	*world
+	switchover
+	next  *virtual.Server
+	moved atomic.Bool
+	links []*virtual.Link // to the old primary
+}
+
+func acrossSwitchovers(t *testing.T, test func(*endpoint)) {
+	var all []switchover
+	for _, silent := range []time.Duration{0, ms, 1700 * ms, 5 * time.Second, 12 * time.Second} {
+		all = append(all, switchover{true, silent}, switchover{false, silent})
+	}
+	bubbles(t, all, func(w *world, s switchover) {
+		defer w.server.Close()
+		test(&endpoint{world: w, switchover: s, next: virtual.NewServer()})
+	})
+}
+
+func (e *endpoint) client() *client {
+	before, after := e.server.NewLink(), e.next.NewLink()
+	e.links = append(e.links, before)
+	option := before.Option()
+	option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		if e.moved.Load() {
+			return after.Option().DialCtxFn(ctx, addr, dialer, config)
+		}
+		return before.Option().DialCtxFn(ctx, addr, dialer, config)
+	}
+	if e.owned {
+		return e.open(after, option)
+	}
+	rdb, err := rueidis.NewClient(option)
+	require.NoError(e, err)
+	c, err := rcoord.New(rdb, quiet)
+	require.NoError(e, err)
+	e.clients = append(e.clients, &client{Client: c, Link: after})
+	return e.clients[len(e.clients)-1]
+}
+
+// move returns at the promotion. The old primary hears nothing of the new one.
+func (e *endpoint) move() {
+	e.server.With(func(r *model.Redis) { r.Refuse = model.ReadOnly })
+	for _, key := range e.server.Keys() {
+		switch key.Type {
+		case "string":
+			e.next.Do("SET", key.Name, key.Value[0])
+		case "hash":
+			e.next.Do(append([]string{"HSET", key.Name}, key.Value...)...)
+		default:
+			require.Equal(e, "zset", key.Type)
+			slices.Reverse(key.Value)
+			e.next.Do(append([]string{"ZADD", key.Name}, key.Value...)...)
+		}
+		if key.TTL > 0 {
+			e.next.Do("PEXPIRE", key.Name, strconv.FormatInt(key.TTL.Milliseconds(), 10))
+		}
+	}
+	if e.silent > 0 {
+		for _, link := range e.links {
+			link.BlackHole()
+		}
+		time.Sleep(e.silent)
+	}
+	e.server = e.next
+	e.moved.Store(true)
+}
+
+// soon requires that try succeeds within the limit.
+func (e *endpoint) soon(try func() error) {
+	e.Helper()
+	began := time.Now()
+	require.NoError(e, e.returns(e.limit(), start(func() error {
+		for try() != nil && e.ctx.Err() == nil {
+			time.Sleep(10 * ms)
+		}
+		return nil
+	})))
+	e.Log("after", time.Since(began))
+}
+
+func nothing(context.Context) error { return nil }
+
+func TestLocksFollowAMovingAddress(t *testing.T) {
+	acrossSwitchovers(t, func(e *endpoint) {
+		c := e.client()
+		held := e.take(lock, c)
+		time.Sleep(9 * time.Second)
+		e.move()
+		e.soon(func() error { return rlock.New(c.Client, time.Now().String()).TryDo(e.ctx, nothing) })
+		e.notFor(2*lease, "the hold ends", held.Done())
+		require.NoError(e, held.release(e.ctx))
+	})
+}
+
+func TestWaitersFollowAMovingAddress(t *testing.T) {
+	acrossSwitchovers(t, func(e *endpoint) {
+		holder, waiter := e.client(), e.client()
+		held := e.take(lock, holder)
+		waiting := e.queue(lock, waiter)
+		e.move()
+		began, releasing := time.Now(), start(func() error { return held.release(e.ctx) })
+		held = e.in(e.limit(), waiting)
+		e.Log("after", time.Since(began))
+		require.NoError(e, e.returns(e.limit()-time.Since(began), releasing))
+
+		// Grants come by message again, not by heartbeat.
+		time.Sleep(e.limit() - time.Since(began))
+		require.NoError(e, held.release(e.ctx))
+		held, waiting = e.take(lock, holder), e.queue(lock, waiter)
+		require.NoError(e, held.release(e.ctx))
+		e.in(promptly, waiting)
+	})
+}
+
+func TestSubscribersFollowAMovingAddress(t *testing.T) {
+	acrossSwitchovers(t, func(e *endpoint) {
+		sub, err := pubsub.New(e.client().Client, name).Subscribe(e.ctx)
+		require.NoError(e, err)
+		time.Sleep(10 * ms)
+		e.move()
+		began := time.Now()
+		require.ErrorIs(e, e.returns(e.limit(), start(func() error { return errorOf(sub.Next(e.ctx)) })), pubsub.ErrGap)
+		e.Log("after", time.Since(began))
+		require.EqualValues(e, 1, e.server.Do("PUBLISH", name, "news").Int)
+	})
+}
+
+func TestPublishersFollowAMovingAddress(t *testing.T) {
+	acrossSwitchovers(t, func(e *endpoint) {
+		topic := pubsub.New(e.client().Client, name)
+		require.NoError(e, errorOf(topic.Publish(e.ctx, "before")))
+		e.move()
+		require.NoError(e, errorOf(pubsub.New(e.world.client().Client, name).Subscribe(e.ctx)))
+		e.soon(func() error {
+			// One that went to a dead primary is never answered.
+			ctx, cancel := context.WithTimeout(e.ctx, 500*ms)
+			defer cancel()
+			if n, err := topic.Publish(ctx, "after"); n == 0 {
+				return errors.Join(errors.New("nobody heard"), err)
+			}
+			return nil
+		})
+	})
+}
+
+func TestTransactionsFollowAMovingAddress(t *testing.T) {
+	acrossSwitchovers(t, func(e *endpoint) {
+		c := e.client()
+		write := func() error {
+			return errorOf(rwatch.Do(e.ctx, c.Client, []string{name}, func(_ context.Context, tx *rwatch.Tx) error {
+				tx.Queue(tx.B().Set().Key(name).Value("x").Build())
+				return nil
+			}))
+		}
+		require.NoError(e, write())
+		e.move()
+		e.server.Do("DEL", name)
+		e.soon(write)
+		require.Equal(e, "x", e.text(name))
+	})
+}
+
+func TestSlowServerCausesNoGap(t *testing.T) {
+	bubble(t, func(w *world) {
+		sub, err := pubsub.New(w.client().Client, name).Subscribe(w.ctx)
+		require.NoError(w, err)
+		w.server.Stall(8 * time.Second)
+		w.notFor(time.Minute, "the subscriber hears something", start(func() error { return errorOf(sub.Next(w.ctx)) }).done)
+	})
+}
+
+func TestTopicsWorkOnAServerThatWasAlwaysAReplica(t *testing.T) {
+	bubble(t, func(w *world) {
+		w.server.With(func(r *model.Redis) { r.Refuse = model.ReadOnly })
+		topic := pubsub.New(w.client().Client, name)
+		sub, err := topic.Subscribe(w.ctx)
+		require.NoError(w, err)
+		for range 3 {
+			time.Sleep(2 * time.Second)
+			require.NoError(w, errorOf(topic.Publish(w.ctx, "news")))
+			require.NoError(w, errorOf(sub.Next(w.ctx)))
+		}
+	})
+}
+
+func TestClientThatStartedInAnOutageIsElectedSoonAfterIt(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
+		link := w.server.NewLink()
+		end := w.begin(o, &client{Link: link})
+		began := time.Now()
+		c := w.open(link, link.Option(), rcoord.WithBackgroundConnect())
+		require.LessOrEqual(w, time.Since(began), time.Second)
+		require.ErrorIs(w, w.returns(settled, lock.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+		campaign := start(func() error { return rleader.New(c.Client, name).Run(w.ctx, nothing) })
+		w.notFor(time.Minute, "the campaign ends", campaign.done)
+		end()
+		require.NoError(w, w.returns(time.Second, campaign))
+	})
+}
+
+func TestCloseIsPromptWhileConnecting(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
+		link := w.server.NewLink()
+		end := w.begin(o, &client{Link: link})
+		c := w.open(link, link.Option(), rcoord.WithBackgroundConnect())
+		campaign := start(func() error { return rleader.New(c.Client, name).Run(w.ctx, nothing) })
+		time.Sleep(time.Second)
+		require.NoError(w, w.returns(promptly, start(c.Close)))
+		require.ErrorIs(w, w.returns(heartbeat, campaign), rcoord.ErrClosed)
+		end()
+		time.Sleep(time.Minute)
+		require.Zero(w, link.Connections(), "a try that succeeds after Close")
+	})
+}

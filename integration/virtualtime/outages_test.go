@@ -1,0 +1,215 @@
+package virtualtime_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/model"
+	"github.com/rcoord/rcoord/integration/internal/virtual"
+	"github.com/rcoord/rcoord/pubsub"
+	"github.com/rcoord/rcoord/rcountdown"
+	"github.com/rcoord/rcoord/rleader"
+	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rsemaphore"
+)
+
+func TestNewAcquireFailsWithin4sInAnOutage(t *testing.T) {
+	each(t, waitable, func(t *testing.T, p primitive) {
+		bubbles(t, outages, func(w *world, o outage) {
+			c := w.client()
+			w.begin(o, c)
+			err := w.returns(4*time.Second, p.start(w.ctx, c, name, 0))
+			require.ErrorIs(w, err, rcoord.ErrUnavailable)
+			require.NotErrorIs(w, err, rcoord.ErrNotAcquired)
+		})
+	})
+}
+
+func TestNewAcquireFailsWithin4sThoughAnothersGrantWasOnItsWay(t *testing.T) {
+	bubbles(t, queued, func(w *world, p primitive) {
+		open, c := w.shut(p, w.client(), name), w.client()
+		waiting := w.queue(p, c)
+		w.notFor(settled, "the call returns", waiting.done)
+		c.SetLatency(virtual.Latency, 20*ms)
+		open()
+		w.begin(stall, c)
+		newcomer := p.start(w.ctx, c, name, 0)
+		require.ErrorIs(w, w.returns(4*time.Second, newcomer), rcoord.ErrUnavailable)
+		w.in(0, waiting)
+	})
+}
+
+// operation is a call that does not wait for its turn.
+type operation struct {
+	name string
+	run  func(ctx context.Context, c *rcoord.Client) error
+}
+
+func (o operation) String() string { return o.name }
+
+var operations = []operation{
+	{"Status", func(ctx context.Context, c *rcoord.Client) error { return errorOf(rlock.New(c, name).Status(ctx)) }},
+	{"ForceUnlock", func(ctx context.Context, c *rcoord.Client) error { return errorOf(rlock.New(c, name).ForceUnlock(ctx)) }},
+	{"CachedLocked", func(ctx context.Context, c *rcoord.Client) error {
+		return errorOf(rlock.New(c, name).CachedLocked(ctx))
+	}},
+	{"Available", func(ctx context.Context, c *rcoord.Client) error {
+		return errorOf(rsemaphore.New(c, name, 1).Available(ctx))
+	}},
+	{"SetLimit", func(ctx context.Context, c *rcoord.Client) error { return rsemaphore.New(c, name, 1).SetLimit(ctx, 2) }},
+	{"Add", func(ctx context.Context, c *rcoord.Client) error { return rsemaphore.NewCounter(c, name).Add(ctx, 1) }},
+	{"CountDown", func(ctx context.Context, c *rcoord.Client) error { return rcountdown.New(c, name).CountDown(ctx) }},
+	{"Leader", func(ctx context.Context, c *rcoord.Client) error { return errorOf(rleader.New(c, name).Leader(ctx)) }},
+	{"Publish", func(ctx context.Context, c *rcoord.Client) error {
+		return errorOf(pubsub.New(c, name).Publish(ctx, "x"))
+	}},
+	{"Subscribe", func(ctx context.Context, c *rcoord.Client) error { return errorOf(pubsub.New(c, name).Subscribe(ctx)) }},
+}
+
+func TestOtherNewCallsFailWithin4sInAnOutage(t *testing.T) {
+	each(t, operations, func(t *testing.T, op operation) {
+		bubbles(t, outages, func(w *world, o outage) {
+			c := w.client()
+			w.begin(o, c)
+			require.ErrorIs(w, w.returns(4*time.Second, start(func() error { return op.run(w.ctx, c.Client) })), rcoord.ErrUnavailable)
+		})
+	})
+}
+
+func TestNewAcquireFailsWithin4sWhenWritesAreRefused(t *testing.T) {
+	each(t, leased, func(t *testing.T, p primitive) {
+		bubbles(t, []model.Refusal{model.OutOfMemory, model.NoReplicas, model.ReadOnly}, func(w *world, refusal model.Refusal) {
+			w.server.With(func(r *model.Redis) { r.Refuse = refusal })
+			require.ErrorIs(w, w.returns(4*time.Second, p.start(w.ctx, w.client(), name, 0)), rcoord.ErrUnavailable)
+		})
+	})
+}
+
+func TestCallsRideOutAStallOfUnder3s(t *testing.T) {
+	bubbles(t, leased, func(w *world, p primitive) {
+		const pause = 2900 * ms
+		c := w.client()
+		require.NoError(w, w.take(p, c).release(w.ctx))
+		w.server.Stall(pause)
+		h := w.in(pause+promptly, p.start(w.ctx, c, name, 0))
+		w.server.Stall(pause)
+		require.NoError(w, w.returns(pause+promptly, start(func() error { return h.release(w.ctx) })))
+		require.Zero(w, w.left(name))
+	})
+}
+
+func TestUnansweredRequestIsSentAgainAfter1500ms(t *testing.T) {
+	bubbles(t, leased, func(w *world, p primitive) {
+		c := w.client()
+		require.NoError(w, w.take(p, c).release(w.ctx))
+		c.Trap(virtual.HoldRequest, virtual.Script(name))
+		acquiring := p.start(w.ctx, c, name, 0)
+		w.notFor(time.Second, "the call returns", acquiring.done)
+		w.in(500*ms+settled/2, acquiring)
+	})
+}
+
+func TestUnacknowledgedAcquireFailsWithin1500msOfTheTimeoutAndLeavesNothing(t *testing.T) {
+	bubbles(t, leased, func(w *world, p primitive) {
+		const timeout = 2 * time.Second // Longer than a request may otherwise take.
+		acquiring := p.start(w.ctx, w.client(rcoord.WithReplicaAck(1, timeout)), name, 0)
+		w.notFor(timeout, "the call returns", acquiring.done)
+		require.ErrorIs(w, w.returns(1500*ms+promptly, acquiring), rcoord.ErrUnavailable)
+		time.Sleep(promptly)
+		require.Zero(w, w.left(name))
+	})
+}
+
+func TestWaiterGoesOnThroughAnOutage(t *testing.T) {
+	each(t, waitable, func(t *testing.T, p primitive) {
+		bubbles(t, outages, func(w *world, o outage) {
+			open, c := w.shut(p, w.client(rcoord.WithWatchdogTTL(time.Hour)), name), w.client()
+			waiting := w.queue(p, c)
+			end := w.begin(o, c)
+			length := 70 * time.Second
+			if p == counter { // It gives up before Redis would forget whether it took anything.
+				length = 50 * time.Second
+			}
+			w.notFor(length, "the wait ends in the outage", waiting.done)
+			end()
+			w.notFor(2*heartbeat, "the wait ends after the outage", waiting.done)
+			open()
+			w.in(promptly+15*ms, waiting)
+		})
+	})
+}
+
+func TestAcquireThatWasGrantedUnheardIsGoneWithinALease(t *testing.T) {
+	bubbles(t, leased, func(w *world, p primitive) {
+		c := w.client()
+		trap := c.Trap(virtual.MuteReply, virtual.Script(name))
+		failing := p.start(w.ctx, c, name, 0)
+		trap.Request()
+		c.BlackHole()
+		require.Positive(w, w.left(name))
+		w.in(lease+100*ms, p.rival().start(w.ctx, w.client(), name, 0))
+		require.ErrorIs(w, w.returns(0, failing), rcoord.ErrUnavailable)
+	})
+}
+
+func TestAcquireThatWasGrantedAsItGaveUpIsGonePromptly(t *testing.T) {
+	bubbles(t, acquirable, func(w *world, p primitive) {
+		c := w.client()
+		if p == counter {
+			w.shut(p, c, name)()
+		}
+		c.SetLatency(virtual.Latency, 20*ms)
+		ctx, cancel := context.WithCancel(w.ctx)
+		defer cancel()
+		taken := func() bool { return p == counter && w.text(name) == "0" || p != counter && w.left(name) > 0 }
+		failing := p.start(ctx, c, name, 0)
+		for !taken() {
+			w.notFor(ms, "the call returns", failing.done)
+		}
+		c.SetLatency(virtual.Latency, virtual.Latency)
+		cancel()
+		require.ErrorIs(w, w.returns(20*ms+promptly, failing), context.Canceled)
+		time.Sleep(20*ms + promptly)
+		require.False(w, taken())
+	})
+}
+
+func TestFailedCounterAcquireGivesBackAfterAnOutageOfUnderAMinute(t *testing.T) {
+	bubbles(t, []outage{blackHole, cut}, func(w *world, o outage) {
+		c := w.client()
+		w.shut(counter, c, name)()
+		trap := c.Trap(virtual.MuteReply, virtual.Script(name))
+		failing := counter.start(w.ctx, c, name, 0)
+		trap.Request()
+		end := w.begin(o, c)
+		time.Sleep(58 * time.Second)
+		require.ErrorIs(w, w.returns(0, failing), rcoord.ErrUnavailable)
+		require.Equal(w, "0", w.text(name))
+		end()
+		time.Sleep(2 * time.Second)
+		require.Equal(w, "1", w.text(name))
+	})
+}
+
+func TestNewAcquireFailsWithin4sThoughTheAnswerThatEndedAnOutageWasOnItsWay(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		w.shut(lock, w.client(), name)
+		w.queue(lock, c)
+		c.Cut()
+		time.Sleep(2 * heartbeat)
+		c.SetLatency(virtual.Latency, 20*ms)
+		c.Heal()
+		c.Requests(virtual.Script(name))
+		for len(c.Requests(virtual.Script(name))) == 0 {
+			time.Sleep(ms)
+		}
+		time.Sleep(2 * ms) // The step has run.
+		w.begin(stall, c)
+		require.ErrorIs(w, w.returns(4*time.Second, lock.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+	})
+}

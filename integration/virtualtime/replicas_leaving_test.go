@@ -1,0 +1,150 @@
+package virtualtime_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rsemaphore"
+	"github.com/rcoord/rcoord/rwatch"
+)
+
+// docs/operations.md says that calls are held back and then served when the replica disconnects.
+func TestACommitIsServedWhenTheReplicaDisconnects(t *testing.T) {
+	bubbles(t, sights, func(w *world, s sight) {
+		c := w.withReplica(s)
+		w.server.SetReplicas(0)
+		require.NoError(w, w.returns(4*time.Second, start(func() error { return w.commit(c) })))
+		require.Equal(w, "1", w.text("total"))
+	})
+}
+
+func TestCallsAreServedWhenTheReplicaDisconnectsWhateverTheACL(t *testing.T) {
+	bubbles(t, sights, func(w *world, s sight) {
+		c := w.withReplica(s)
+		stock := rsemaphore.NewCounter(c.Client, name)
+		require.NoError(w, stock.Add(w.ctx, 100))
+		w.server.SetReplicas(0)
+		var calls []*call
+		for range 40 {
+			calls = append(calls, start(func() error { return stock.TryAcquire(w.ctx, 1) }))
+			time.Sleep(100 * ms)
+		}
+		for i, buying := range calls {
+			require.NoError(w, w.returns(5*time.Second, buying), "buyer %d", i)
+		}
+	})
+}
+
+// Since Redis 7.2, a WAIT behind commands that changed nothing counts a hung replica.
+func TestCommitsThatChangeNothingDoNotKeepAHungReplicaAlive(t *testing.T) {
+	bubbles(t, []sight{byInfo, byRole}, func(w *world, s sight) {
+		c := w.withReplica(s)
+		h := w.take(lock, c)
+		w.server.HangReplicas()
+		for range 20 {
+			_, _ = rwatch.Do(w.ctx, c.Client, []string{"cart"}, func(_ context.Context, tx *rwatch.Tx) error {
+				tx.Queue(tx.B().Del().Key("cart").Build())
+				return nil
+			})
+			w.notFor(3*time.Second, "the hold ends", h.Done())
+		}
+	})
+}
+
+func TestAUserWithoutWaitIsWarnedWhateverElseItLacks(t *testing.T) {
+	bubble(t, func(w *world) {
+		w.server.Forbid("INFO", "ROLE", "WAIT")
+		w.server.SetReplicas(1)
+		c := w.client()
+		require.NoError(w, w.returns(settled, w.tryLock(c, name)))
+		time.Sleep(time.Minute)
+		require.Equal(w, 1, c.linesWith("refuses WAIT"))
+	})
+}
+
+func TestCleanupAfterCloseKnowsThatTheReplicaIsGone(t *testing.T) {
+	bubbles(t, sights, func(w *world, s sight) {
+		c := w.withReplica(s)
+		stock := rsemaphore.NewCounter(c.Client, name)
+		w.server.HangReplicas()
+		_ = stock.Release(w.ctx, 1)
+		time.Sleep(2 * replicaPatience)
+		require.NoError(w, stock.Release(w.ctx, 1))
+		require.NoError(w, c.Close())
+		require.NoError(w, stock.Release(w.ctx, 1))
+	})
+}
+
+func TestAShortWaitIsServedWhenTheReplicaDisconnects(t *testing.T) {
+	bubbles(t, []time.Duration{100 * ms, 500 * ms, time.Second, 2 * time.Second}, func(w *world, wait time.Duration) {
+		c := w.withReplica(byInfo, rcoord.WithWait(wait))
+		w.server.SetReplicas(0)
+		require.NoError(w, w.returns(5*time.Second, start(func() error { return rlock.New(c.Client, name).Do(w.ctx, nothing) })))
+	})
+}
+
+// withTwoReplicas returns a client under Sentinel that has used a primary with two healthy replicas.
+func (w *world) withTwoReplicas() *client {
+	w.server.SetReplicas(2)
+	c, _ := w.underSentinel([]string{"primary"}, true)
+	require.NoError(w, w.returns(settled, w.tryLock(c, "warm-up")))
+	time.Sleep(noticed)
+	return c
+}
+
+// The replica that stays would acknowledge writes that the promoted one lacks.
+func TestUnderSentinelWritesAreHeldBackWhenOneOfTwoReplicasDisconnects(t *testing.T) {
+	bubbles(t, []string{"lock", "commit"}, func(w *world, what string) {
+		c := w.withTwoReplicas()
+		w.server.SetReplicas(1)
+		writing := start(func() error {
+			if what == "commit" {
+				return w.commit(c)
+			}
+			return rlock.New(c.Client, name).TryDo(w.ctx, nothing)
+		})
+		w.notFor(2500*ms, "the write returns", writing.done)
+		require.NoError(w, w.returns(time.Second, writing))
+		require.NoError(w, w.returns(promptly, w.tryLock(c, name)))
+	})
+}
+
+func TestUnderSentinelOneHungReplicaOfTwoFailsNothing(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.withTwoReplicas()
+		w.server.HangOneReplica()
+		slow := 0
+		for range 300 {
+			began := time.Now()
+			require.NoError(w, w.returns(settled, w.tryLock(c, name)))
+			require.NoError(w, w.returns(settled, start(func() error { return w.commit(c) })))
+			if time.Since(began) > 2*promptly {
+				slow++
+			}
+			time.Sleep(100 * ms)
+		}
+		require.Equal(w, 6, slow, "at once, and then after 1, 2, 4, 8 and 10 s")
+		require.Equal(w, "300", w.text("total"))
+	})
+}
+
+// The client cannot tell for how long the replica has been gone.
+func TestUnderSentinelAFirstWriteIsHeldBackIfThePrimaryHasLostItsReplica(t *testing.T) {
+	bubbles(t, []bool{false, true}, func(w *world, hadOne bool) {
+		if hadOne {
+			w.server.SetReplicas(1)
+			w.server.SetReplicas(0)
+		}
+		c, _ := w.underSentinel([]string{"primary"}, true)
+		first := w.tryLock(c, name)
+		if hadOne {
+			w.notFor(2500*ms, "the write returns", first.done)
+		}
+		require.NoError(w, w.returns(promptly, first))
+	})
+}

@@ -1,0 +1,409 @@
+package virtualtime_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/virtual"
+	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/ronce"
+)
+
+// hungRun is a run whose function ignores its ctx, and returns when it is told to.
+type hungRun struct {
+	*call
+	ctx    context.Context
+	result chan int64
+}
+
+// hang starts a hungRun, and returns once its function has been called.
+func (w *world) hang(ctx context.Context, g *ronce.Group[int64]) *hungRun {
+	r := &hungRun{result: make(chan int64)}
+	running := make(chan struct{})
+	testEnded := w.ctx.Done()
+	r.call = start(func() error {
+		return errorOf(g.Do(ctx, name, func(ctx context.Context) (int64, error) {
+			r.ctx = ctx
+			close(running)
+			select {
+			case result := <-r.result:
+				return result, nil
+			case <-testEnded:
+				return 0, errLoad
+			}
+		}))
+	})
+	w.within(time.Minute, "the function is called", running)
+	return r
+}
+
+// finish has the function succeed, and returns the call's error.
+func (w *world) finish(r *hungRun, result int64) error {
+	w.Helper()
+	r.result <- result
+	return w.returns(4*time.Second, r.call)
+}
+
+func TestOnceRunOutlivesItsCallerByAMinute(t *testing.T) {
+	bubble(t, func(w *world) {
+		type traceKey struct{}
+		ctx, hangUp := context.WithCancel(context.WithValue(w.ctx, traceKey{}, "trace"))
+		r := w.hang(ctx, results(w.client()))
+		require.Equal(w, "trace", r.ctx.Value(traceKey{}))
+		w.notFor(2*time.Minute, "the run's ctx ends", r.ctx.Done())
+		hangUp()
+		w.notFor(time.Minute-ms, "the run's ctx ends", r.ctx.Done())
+		require.ErrorIs(w, errorOf(results(w.client()).TryDo(w.ctx, name, (&loader{}).load)), rcoord.ErrNotAcquired)
+		w.within(ms, "the run's ctx ends", r.ctx.Done())
+		require.NoError(w, w.finish(r, 7))
+		w.gets(7, promptly, ask(w.ctx, w.client(), &loader{}))
+	})
+}
+
+func TestOnceRunGetsItsCallersWholeTimeoutAfresh(t *testing.T) {
+	bubble(t, func(w *world) {
+		const timeout = 5 * time.Minute
+		first := w.hang(w.ctx, results(w.client()))
+		w.server.Do("PEXPIRE", name, "4000") // The next caller takes over after this long.
+		next := results(w.client())
+		ctx, hangUp := context.WithTimeout(w.ctx, timeout)
+		r := w.hang(ctx, next)
+		deadline, _ := r.ctx.Deadline()
+		require.Equal(w, timeout, time.Until(deadline))
+		hangUp()
+		w.notFor(timeout-ms, "the run's ctx ends", r.ctx.Done())
+		w.within(ms, "the run's ctx ends", r.ctx.Done())
+		require.ErrorIs(w, r.ctx.Err(), context.DeadlineExceeded)
+		require.NoError(w, w.finish(r, 2))
+		require.ErrorIs(w, w.finish(first, 1), rcoord.ErrLost)
+	})
+}
+
+func TestOnceRecoversFromOneSlowLoad(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		slow, usual := &loader{takes: 2500 * ms}, &loader{takes: 400 * ms}
+		var calls []*asking
+		for i := range 300 {
+			ctx, cancel := context.WithTimeout(w.ctx, 2*time.Second)
+			defer cancel()
+			l := usual
+			if i == 0 {
+				l = slow
+			}
+			calls = append(calls, ask(ctx, c, l))
+			time.Sleep(20 * ms)
+		}
+		require.EqualValues(w, 1, usual.runs.Load())
+		// The second load ends after 2.4 s, which is too late only for those who came in the first 0.4 s.
+		for _, a := range calls[21:] {
+			w.gets(1, 0, a)
+		}
+	})
+}
+
+func TestOnceShutdownWaitsForARunAndItsResult(t *testing.T) {
+	bubbles(t, []string{"alone", "under a lock", "in an outage"}, func(w *world, how string) {
+		c, ctx := w.client(), w.ctx
+		unlock := func(context.Context) error { return nil }
+		if how == "under a lock" {
+			held, h, err := rlock.New(c.Client, "outer").Lock(ctx)
+			require.NoError(w, err)
+			ctx, unlock = held, h.Unlock
+		}
+		r := w.hang(ctx, results(c))
+		waiter := settle(w.ctx, w.client(), &loader{})
+		shutdown := start(func() error { return c.Shutdown(w.ctx) })
+		w.notFor(lease+time.Second, "the run's ctx ends", r.ctx.Done())
+		require.NoError(w, r.ctx.Err())
+		if how == "in an outage" {
+			c.Cut()
+			require.ErrorIs(w, w.finish(r, 7), rcoord.ErrUnknownOutcome)
+			w.notFor(10*time.Second, "Shutdown returns", shutdown.done)
+			c.Heal()
+		} else {
+			w.notFor(ms, "Shutdown returns", shutdown.done)
+			require.NoError(w, w.finish(r, 7))
+		}
+		require.NoError(w, unlock(w.ctx))
+		require.NoError(w, w.returns(time.Second, shutdown))
+		w.gets(7, promptly, waiter)
+	})
+}
+
+func TestOnceResultIsStoredAfterTheClientHasStopped(t *testing.T) {
+	bubbles(t, []string{"Shutdown", "Close"}, func(w *world, how string) {
+		c := w.client()
+		r := w.hang(w.ctx, results(c))
+		if how == "Close" {
+			require.NoError(w, c.Close())
+		} else {
+			ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+			defer cancel()
+			require.ErrorIs(w, c.Shutdown(ctx), context.DeadlineExceeded)
+		}
+		require.ErrorIs(w, context.Cause(r.ctx), rcoord.ErrClosed)
+		time.Sleep(10 * time.Second)
+		require.NoError(w, w.finish(r, 7))
+		w.gets(7, promptly, ask(w.ctx, w.client(), &loader{}))
+	})
+}
+
+func TestOnceRunThatShutdownDeniesALockOutsideItsCtxIsTakenOver(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		var waiter *asking
+		var shutdown *call
+		_, err := results(c).Do(w.ctx, name, func(context.Context) (int64, error) {
+			waiter = settle(w.ctx, w.client(), &loader{})
+			shutdown = start(func() error { return c.Shutdown(w.ctx) })
+			time.Sleep(ms)
+			return 7, rlock.New(c.Client, "inner").Do(w.ctx, func(context.Context) error { return nil })
+		})
+		require.ErrorIs(w, err, rcoord.ErrClosed)
+		w.gets(1, promptly, waiter)
+		require.NoError(w, w.returns(promptly, shutdown))
+	})
+}
+
+func TestOnceRunEndsWithAHoldThatItsCallerCarries(t *testing.T) {
+	each(t, []string{"at first", "after a hang-up", "during Shutdown"}, func(t *testing.T, when string) {
+		bubbles(t, []string{"released", "deleted", "deleted among several"}, func(w *world, how string) {
+			c := w.client()
+			lock := rlock.New(c.Client, "outer").Lock
+			if how == "deleted among several" {
+				lock = rlock.All(rlock.New(c.Client, "outer"), rlock.New(c.Client, "second")).Lock
+			}
+			request, hangUp := context.WithCancel(w.ctx)
+			defer hangUp()
+			held, h, err := lock(request)
+			require.NoError(w, err)
+			r := w.hang(held, results(c))
+			switch when {
+			case "after a hang-up":
+				hangUp()
+			case "during Shutdown":
+				start(func() error { return c.Shutdown(w.ctx) })
+			}
+			w.notFor(2*time.Second, "the run's ctx ends", r.ctx.Done())
+			want := rcoord.ErrLost
+			if how == "released" {
+				want = rcoord.ErrNotHeld
+				require.NoError(w, h.Unlock(w.ctx))
+			} else {
+				w.server.Do("DEL", "outer")
+			}
+			w.within(250*ms, "the run's ctx ends", r.ctx.Done())
+			require.ErrorIs(w, context.Cause(r.ctx), want)
+			require.NoError(w, w.finish(r, 7))
+		})
+	})
+}
+
+// A re-entry ends while its grant goes on.
+func TestOnceRunEndsWithAReentryButNotWithAHoldThatWasAlreadyOver(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		past, h, err := rlock.New(c.Client, "past").Lock(w.ctx)
+		require.NoError(w, err)
+		require.NoError(w, h.Unlock(w.ctx))
+		mu := rlock.New(c.Client, "outer")
+		held, _, err := mu.Lock(context.WithoutCancel(past))
+		require.NoError(w, err)
+		again, reentry, err := mu.Lock(held)
+		require.NoError(w, err)
+
+		r := w.hang(again, results(c))
+		require.NoError(w, r.ctx.Err())
+		require.NoError(w, mu.TryDo(r.ctx, func(context.Context) error { return nil }), "the run can re-enter its caller's lock")
+		require.NoError(w, reentry.Unlock(w.ctx))
+		require.ErrorIs(w, context.Cause(r.ctx), rcoord.ErrNotHeld)
+		require.NoError(w, w.finish(r, 7))
+	})
+}
+
+func TestOnceRunHearsOfItsLossThoughAnotherRunHasBegun(t *testing.T) {
+	bubble(t, func(w *world) {
+		r := w.hang(w.ctx, results(w.client()))
+		time.Sleep(time.Second)
+		owner := w.server.Do("ZRANGE", name, "1", "1").Items[0].Text
+		w.server.Do("ZADD", name, "0", "the next runner")
+		w.server.Do("ZREM", name, owner)
+		w.within(250*ms, "the run's ctx ends", r.ctx.Done())
+		require.ErrorIs(w, w.finish(r, 7), rcoord.ErrLost)
+	})
+}
+
+func TestOnceMaxHoldFreesAKeyWhoseFunctionHangs(t *testing.T) {
+	bubbles(t, []string{"hangs", "succeeds late"}, func(w *world, function string) {
+		const limit = time.Minute
+		other := w.client()
+		r := w.hang(w.ctx, ronce.New[int64](w.client().Client, "", keep, ronce.WithMaxHold(limit)))
+		waiter := ask(w.ctx, other, &loader{})
+		w.notFor(limit-ms, "the run's ctx ends", r.ctx.Done())
+		w.within(ms, "the run's ctx ends", r.ctx.Done())
+		require.ErrorIs(w, context.Cause(r.ctx), rcoord.ErrLost)
+		want := int64(7)
+		if function == "hangs" {
+			want = 1
+			w.gets(want, lease, waiter)
+		}
+		require.ErrorIs(w, w.finish(r, 7), rcoord.ErrLost)
+		w.gets(want, promptly, waiter)
+		w.gets(want, promptly, ask(w.ctx, w.client(), &loader{}))
+	})
+}
+
+func TestOnceRunAnswersThoseWhoWaitedBeforeItBeganDespiteForget(t *testing.T) {
+	bubbles(t, []string{"during each run", "after each call"}, func(w *world, forget string) {
+		clients := []*client{w.client(), w.client(), w.connect(false)}
+		var runs atomic.Int64
+		var calls []*asking
+		for i := range 40 {
+			g, a := results(clients[i%3]), &asking{}
+			a.call = start(func() (err error) {
+				a.run, err = g.Do(w.ctx, name, func(context.Context) (int64, error) {
+					run := runs.Add(1)
+					time.Sleep(time.Second)
+					if forget == "during each run" {
+						return run, g.Forget(w.ctx, name)
+					}
+					return run, nil
+				})
+				if err == nil && forget == "after each call" {
+					err = g.Forget(w.ctx, name)
+				}
+				return err
+			})
+			calls = append(calls, a)
+		}
+		for _, a := range calls {
+			w.gets(1, time.Second+2*promptly, a)
+		}
+		for _, c := range clients {
+			require.NoError(w, results(c).Forget(w.ctx, name))
+			fresh := &loader{}
+			w.gets(1, promptly, ask(w.ctx, c, fresh))
+			require.EqualValues(w, 1, fresh.runs.Load(), "a later call does not get the forgotten result")
+		}
+		require.NoError(w, results(clients[0]).Forget(w.ctx, name))
+		time.Sleep(3 * time.Minute)
+		require.Empty(w, w.server.Keys())
+	})
+}
+
+// Each run is forgotten, and callers keep coming.
+func TestOnceCallerWaitsForTwoRunsAtMostAndGetsNoOlderOne(t *testing.T) {
+	bubble(t, func(w *world) {
+		const takes = time.Second
+		clients, epoch := []*client{w.client(), w.client()}, time.Now()
+		var calls []*call
+		for i := range 100 {
+			g := results(clients[i%2])
+			calls = append(calls, start(func() error {
+				asked := time.Since(epoch)
+				read, err := g.Do(w.ctx, name, func(context.Context) (int64, error) {
+					read := time.Since(epoch)
+					err := g.Forget(w.ctx, name)
+					time.Sleep(takes)
+					return int64(read), err
+				})
+				if waited := time.Since(epoch) - asked; time.Duration(read) < asked || waited > 2*(takes+promptly) {
+					w.Errorf("a call at %v waited %v for data from %v", asked, waited, time.Duration(read))
+				}
+				return err
+			}))
+			time.Sleep(70 * ms)
+		}
+		for _, c := range calls {
+			require.NoError(w, w.returns(3*takes, c))
+		}
+	})
+}
+
+func TestOnceForgetWorksAsUnlockDoes(t *testing.T) {
+	bubbles(t, []string{"ended ctx", "during Shutdown", "after Shutdown", "after Close"}, func(w *world, when string) {
+		c, l := w.client(), &loader{}
+		w.gets(1, promptly, ask(w.ctx, c, l))
+		ended, cancel := context.WithCancel(w.ctx)
+		cancel()
+		switch when {
+		case "during Shutdown":
+			_, _, err := rlock.New(c.Client, "other").Lock(w.ctx)
+			require.NoError(w, err)
+			start(func() error { return c.Shutdown(w.ctx) })
+			time.Sleep(time.Second)
+		case "after Shutdown":
+			require.NoError(w, c.Shutdown(w.ctx))
+		case "after Close":
+			require.NoError(w, c.Close())
+		}
+		require.NoError(w, results(c).Forget(ended, name))
+		w.gets(2, promptly, ask(w.ctx, w.client(), l))
+	})
+}
+
+// muteCache makes a black hole of the connection that carries the next cached read.
+func muteCache(c *client) {
+	c.Trap(virtual.HoldRequest, func(args []string) bool { return slices.Contains(args, "CACHING") })
+}
+
+func TestOnceIsServedThoughTheCachesConnectionDiesSilently(t *testing.T) {
+	bubbles(t, []time.Duration{keep, 100 * ms}, func(w *world, timeout time.Duration) {
+		c, l := w.client(), &loader{}
+		w.gets(1, promptly, ask(w.ctx, c, l))
+		time.Sleep(2 * time.Second)
+		muteCache(c)
+		for i := range 30 {
+			ctx, cancel := context.WithTimeout(w.ctx, timeout)
+			limit := 200*ms + promptly
+			if i == 1 {
+				limit = promptly // It does not wait for the read that the first call gave up.
+			}
+			w.gets(1, limit, ask(ctx, c, l))
+			cancel()
+			time.Sleep(500 * ms)
+		}
+		time.Sleep(time.Minute)
+		w.gets(1, promptly, ask(w.ctx, c, l))
+		w.gets(1, 0, ask(w.ctx, c, l)) // The cache is in use again.
+	})
+}
+
+func TestCachedReadsAreServedThoughTheirConnectionDiesSilently(t *testing.T) {
+	each(t, []primitive{lock, setNX, semaphore, counter, latch}, func(t *testing.T, p primitive) {
+		bubble(t, func(w *world) {
+			open, c := w.shut(p, w.client(), name), w.client()
+			muteCache(c)
+			for _, want := range []bool{false, true} {
+				began := time.Now()
+				got, err := w.cachedOpen(p, c)
+				require.NoError(w, err)
+				require.Equal(w, want, got)
+				require.LessOrEqual(w, time.Since(began), 200*ms+promptly)
+				if !want {
+					open()
+				}
+			}
+		})
+	})
+}
+
+func TestOnceKeepsToItsWaitInAnOutageAsALockDoes(t *testing.T) {
+	each(t, []time.Duration{50 * ms, 500 * ms}, func(t *testing.T, wait time.Duration) {
+		bubbles(t, outages, func(w *world, o outage) {
+			c, l := w.client(rcoord.WithWait(wait)), &loader{}
+			w.gets(1, promptly, ask(w.ctx, c, l))
+			time.Sleep(2 * time.Second)
+			w.begin(o, c)
+			const overtime = 900 * ms // in which any acquire waits for its first answer
+			require.ErrorIs(w, w.returns(wait+overtime, ask(w.ctx, c, l).call), rcoord.ErrUnavailable)
+		})
+	})
+}

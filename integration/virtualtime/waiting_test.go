@@ -1,0 +1,273 @@
+package virtualtime_test
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/virtual"
+	"github.com/rcoord/rcoord/rcountdown"
+	"github.com/rcoord/rcoord/rsemaphore"
+)
+
+func TestReleaseWakesTheNextWaiter(t *testing.T) {
+	bubbles(t, waitable, func(w *world, p primitive) {
+		open, waiting := w.shut(p, w.client(), name), w.queue(p, w.client())
+		limit := promptly
+		if p == setNX || p == timestamp {
+			limit += 15 * ms // The gap that is left for pollers.
+		}
+		open()
+		w.in(limit, waiting)
+	})
+}
+
+func TestLostWakeUpCostsOneHeartbeat(t *testing.T) {
+	bubbles(t, waitable, func(w *world, p primitive) {
+		c := w.client()
+		open, waiting := w.shut(p, w.client(), name), w.queue(p, c)
+		c.DropPushes(true)
+		open()
+		w.in(heartbeat, waiting)
+	})
+}
+
+func TestWaitingCostsAboutOneHeartbeatASecondForEachName(t *testing.T) {
+	bubbles(t, waitable, func(w *world, p primitive) {
+		const names, callers, seconds = 3, 4, 30
+		holder, c := w.client(rcoord.WithWatchdogTTL(time.Hour)), w.client()
+		for i := range names {
+			w.shut(p, holder, name+strconv.Itoa(i))
+			for range callers {
+				p.start(w.ctx, c, name+strconv.Itoa(i), 0)
+			}
+		}
+		time.Sleep(time.Second)
+		// Keep-alives and the look for a replica are sent whether or not anybody waits.
+		notPing := func(args []string) bool { return args[0] != "PING" && args[0] != "HELLO" && args[0] != "INFO" }
+		c.Requests(notPing)
+		time.Sleep(seconds * time.Second)
+		require.InEpsilon(w, names*seconds, len(c.Requests(notPing)), 0.15)
+	})
+}
+
+func TestHeartbeatIsAThirdOfAShorterLease(t *testing.T) {
+	bubbles(t, queued, func(w *world, p primitive) {
+		w.shut(p, w.client(), name)
+		c := w.client(rcoord.WithWatchdogTTL(600 * ms))
+		w.queue(p, c)
+		c.Requests(virtual.Script(name))
+		time.Sleep(30 * 200 * ms)
+		require.InEpsilon(w, 30, len(c.Requests(virtual.Script(name))), 0.15)
+	})
+}
+
+func TestConnectionsDoNotGrowWithNamesOrWaiters(t *testing.T) {
+	bubble(t, func(w *world) {
+		holder, c, names := w.client(), w.client(), 0
+		waitOn := func(more int) int {
+			for range more {
+				p, name := waitable[names%len(waitable)], name+strconv.Itoa(names)
+				names++
+				w.shut(p, holder, name)
+				p.start(w.ctx, c, name, 0)
+				p.start(w.ctx, c, name, 0)
+			}
+			time.Sleep(3 * heartbeat)
+			return c.Connections()
+		}
+		few := waitOn(40)
+		require.LessOrEqual(w, waitOn(160), few)
+	})
+}
+
+func TestDeadWaitersDelayTheLivingBy7sAtMost(t *testing.T) {
+	each(t, queued, func(t *testing.T, p primitive) {
+		bubbles(t, []int{1, 8}, func(w *world, clients int) {
+			holder, living := w.client(), w.client()
+			doomed := make([]*client, clients)
+			for i := range doomed {
+				doomed[i] = w.client()
+			}
+			// The worst is a release just before the dead lose their places.
+			for _, deadFor := range []time.Duration{0, 1900 * ms, 2900 * ms} {
+				open := w.shut(p, holder, name)
+				ctx, cancel := context.WithCancel(w.ctx)
+				for _, c := range doomed {
+					p.rival().start(ctx, c, name, 0)
+					p.rival().start(ctx, c, name, 0)
+				}
+				time.Sleep(heartbeat - settled + promptly)
+				waiting := w.queue(p, living)
+				require.Greater(w, w.waiters(), clients)
+				for _, c := range doomed {
+					c.Cut()
+				}
+				time.Sleep(deadFor)
+				open()
+				require.NoError(w, w.in(7*time.Second-deadFor, waiting).release(w.ctx))
+				cancel()
+				for _, c := range doomed {
+					c.Heal()
+				}
+				time.Sleep(3 * time.Second)
+			}
+		})
+	})
+}
+
+func TestDeadWaitersDelayACountersLivingBy7sAtMost(t *testing.T) {
+	bubble(t, func(w *world) {
+		open := w.shut(counter, w.client(), name)
+		var doomed []*client
+		for range 8 {
+			c := w.client()
+			doomed = append(doomed, c)
+			start(func() error { return rsemaphore.NewCounter(c.Client, name).Acquire(w.ctx, 100) })
+		}
+		time.Sleep(settled)
+		waiting := w.queue(counter, w.client())
+		open()
+		w.notFor(lease, "the last overtakes the living", waiting.done)
+		for _, c := range doomed {
+			c.Cut()
+		}
+		w.in(7*time.Second, waiting)
+	})
+}
+
+func TestWaiterLosesItsPlaceAfter3sOfSilence(t *testing.T) {
+	each(t, slices.Concat(queued, []primitive{counter}), func(t *testing.T, p primitive) {
+		bubbles(t, []time.Duration{3*time.Second - promptly, 3*time.Second + promptly}, func(w *world, silence time.Duration) {
+			open, silent := w.shut(p, w.client(), name), w.client()
+			w.queue(p, silent)
+			second := w.queue(p.rival(), w.client())
+			last := silent.Trap(virtual.DropReply, virtual.Script(name))
+			last.Request()
+			silent.Cut()
+			time.Sleep(silence)
+			open()
+			if silence > 3*time.Second {
+				w.in(promptly, second)
+			} else {
+				w.notFor(promptly/2, "the second is in", second.done)
+				w.in(7*time.Second-silence, second)
+			}
+		})
+	})
+}
+
+func TestWaitLastsUntilCtxEndsOrForWithWait(t *testing.T) {
+	bubbles(t, waitable, func(w *world, p primitive) {
+		w.shut(p, w.client(), name)
+		ctx, cancel := context.WithTimeout(w.ctx, 2*lease+350*ms)
+		defer cancel()
+		waiting := p.start(ctx, w.client(), name, 0)
+		<-ctx.Done()
+		require.ErrorIs(w, w.returns(promptly, waiting), context.DeadlineExceeded)
+		if p == latch {
+			return
+		}
+		require.ErrorIs(w, waiting.err, rcoord.ErrNotAcquired)
+
+		waiting = p.start(w.ctx, w.client(rcoord.WithWait(2500*ms)), name, 0)
+		w.notFor(2500*ms-1, "the call returns", waiting.done)
+		require.ErrorIs(w, w.returns(promptly, waiting), rcoord.ErrNotAcquired)
+	})
+}
+
+func TestCancelledWaiterIsGonePromptly(t *testing.T) {
+	bubbles(t, slices.Concat(queued, []primitive{counter}), func(w *world, p primitive) {
+		w.shut(p, w.client(), name)
+		ctx, cancel := context.WithCancel(w.ctx)
+		p.start(ctx, w.client(), name, 0)
+		time.Sleep(settled)
+		require.Equal(w, 1, w.waiters())
+		cancel()
+		time.Sleep(promptly)
+		require.Zero(w, w.waiters())
+	})
+}
+
+func TestForeignHolderIsWatchedOrPolledEvery100ms(t *testing.T) {
+	each(t, []primitive{lock, setNX}, func(t *testing.T, p primitive) {
+		bubbles(t, []string{"tracking", "no tracking"}, func(w *world, mode string) {
+			w.server.Do("SET", name, "theirs", "PX", "3600000")
+			c := w.connect(mode == "tracking")
+			waiting := w.queue(p, c)
+			c.Requests(virtual.Script(name))
+			time.Sleep(10*time.Second + 30*ms)
+			period, limit := heartbeat, promptly
+			if mode != "tracking" {
+				period, limit = 100*ms, 100*ms+promptly
+			}
+			require.InEpsilon(w, int(10*time.Second/period), len(c.Requests(virtual.Script(name))), 0.15)
+			w.server.Do("DEL", name)
+			w.in(limit, waiting)
+		})
+	})
+}
+
+func TestWaiterIsInWithin100msOfAForeignKeysExpiry(t *testing.T) {
+	bubbles(t, []primitive{lock, setNX}, func(w *world, p primitive) {
+		w.server.Do("SET", name, "theirs", "PX", "3600000")
+		waiting := w.queue(p, w.client())
+		w.server.Do("PEXPIRE", name, "30")
+		w.notFor(30*ms, "the waiter is in", waiting.done)
+		w.in(100*ms, waiting)
+	})
+}
+
+func TestLatchFailsItsWaitersWhenItExpires(t *testing.T) {
+	bubble(t, func(w *world) {
+		require.NoError(w, errorOf(rcountdown.New(w.client().Client, name, rcountdown.WithTTL(5500*ms)).TrySetCount(w.ctx, 1)))
+		waiting := w.queue(latch, w.client())
+		w.notFor(w.left(name)-ms, "the wait ends", waiting.done)
+		require.ErrorIs(w, w.returns(100*ms, waiting), rcountdown.ErrExpired)
+	})
+}
+
+func TestCloseFailsWaitersPromptlyAndFreesNoLock(t *testing.T) {
+	bubbles(t, leased, func(w *world, p primitive) {
+		c := w.client()
+		h, waiting := w.take(p, c), w.queue(p.rival(), c)
+		require.NoError(w, w.returns(promptly, start(c.Close)))
+		require.ErrorIs(w, w.returns(0, waiting), rcoord.ErrClosed)
+		require.ErrorIs(w, context.Cause(h), rcoord.ErrClosed)
+		require.Zero(w, w.waiters())
+		require.Greater(w, w.left(name), lease-time.Second)
+	})
+}
+
+// Nothing is lost or sent twice: the grant's message only overtakes the join's reply, which comes on another connection.
+func TestGrantThatOvertakesItsJoinsReplyCostsTwoScripts(t *testing.T) {
+	bubble(t, func(w *world) {
+		other, c := w.client(), w.client()
+		open := w.shut(lock, other, name)
+		first := w.queue(lock, c) // It subscribes the inbox.
+		open()
+		require.NoError(w, w.in(promptly, first).release(w.ctx))
+
+		open = w.shut(lock, other, name)
+		c.Requests(virtual.Script(name))
+		c.SetLatency(virtual.Latency, 5*ms)
+		waiting := lock.start(w.ctx, c, name, 0)
+		time.Sleep(ms)
+		c.SetLatency(virtual.Latency, virtual.Latency)
+		open()
+		require.NoError(w, w.in(settled, waiting).release(w.ctx))
+		time.Sleep(time.Minute)
+
+		var left []string
+		for _, key := range w.server.Keys() {
+			left = append(left, key.Name)
+		}
+		require.Equal(w, 2, len(c.Requests(virtual.Script(name))), "scripts for one hold; keys a minute later: %q", left)
+		require.Empty(w, left)
+	})
+}
