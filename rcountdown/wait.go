@@ -71,7 +71,7 @@ func (l *Latch) awaitEnd(ctx context.Context, number int64) (string, error) {
 	began := time.Now()
 	defer l.listen(ctx, &news, conn.Patience/2).Close()
 	spec := l.spec
-	spec.Terms.Detail = number
+	spec.Terms.Condition.Round = number
 	for told := false; ; told = true {
 		// Channels span databases, so an announcement only prompts a look.
 		heard, before := news.await(ctx)

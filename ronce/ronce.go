@@ -146,8 +146,8 @@ func (g *Group[T]) do(ctx context.Context, s *handle.Spec, fn func(context.Conte
 	}
 	began := time.Now()
 	event := engine.Acquire
-	h, err := s.Share(ctx, began)
-	if ran, ok := errors.AsType[*store.RanError](err); ok {
+	h, ran, err := s.Share(ctx, began)
+	if ran != nil {
 		event = engine.Shared
 		value, err = g.shared(ran)
 	}
@@ -162,7 +162,7 @@ func (g *Group[T]) do(ctx context.Context, s *handle.Spec, fn func(context.Conte
 }
 
 // shared returns the answer that another caller's run gives.
-func (g *Group[T]) shared(ran *store.RanError) (value T, err error) {
+func (g *Group[T]) shared(ran *store.SharedRun) (value T, err error) {
 	if ran.Failed {
 		return value, fmt.Errorf("%w: %s", ErrFailed, ran.Text)
 	}

@@ -19,7 +19,7 @@ type Semaphore struct{ spec handle.Spec }
 // an [ErrInvalid] that gives both; [Semaphore.SetLimit] changes the limit for all.
 func New(c *rcoord.Client, name string, limit int64, opts ...Option) *Semaphore {
 	s := &Semaphore{configure(c, store.Semaphore, name, opts)}
-	s.spec.Terms.Detail = limit
+	s.spec.Terms.Condition.Limit = limit
 	s.spec.Refuse(store.CheckCount("limit", limit, 1))
 	return s
 }
@@ -82,7 +82,7 @@ func do(ctx context.Context, spec handle.Spec, n int64, fn func(context.Context)
 // be negative.
 func (s *Semaphore) Available(ctx context.Context) (int64, error) {
 	return handle.Call(ctx, &s.spec, "read", func() (int64, error) {
-		return s.spec.Number(ctx, s.spec.Object.Available(s.spec.Terms.Detail))
+		return s.spec.Number(ctx, s.spec.Object.Available(s.spec.Terms.Condition.Limit))
 	})
 }
 

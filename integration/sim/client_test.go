@@ -262,9 +262,8 @@ func (c *client) mayCancel(op engine.Canceller) {
 func (c *client) answered(what string, began time.Time, err error) {
 	c.log(c.name, "%s: %v", what, errorText(err))
 	_, reasoned := errors.AsType[store.ReasonError](err)
-	_, shared := errors.AsType[*store.RanError](err)
 	switch {
-	case err == nil || reasoned || shared || errors.Is(err, context.Canceled) && !errors.Is(err, errs.ErrUnavailable):
+	case err == nil || reasoned || errors.Is(err, context.Canceled) && !errors.Is(err, errs.ErrUnavailable):
 	case errors.Is(err, errs.ErrClosed) && !c.closing:
 		c.fail("answer", "%s is not closed, but %s: %v", c.name, what, err)
 	case is(err, errs.ErrNotAcquired, errs.ErrLost, errs.ErrNotHeld, errs.ErrInvalid):
@@ -300,7 +299,7 @@ func (c *client) request(what string, r store.Request, done func(conn.Reply, err
 }
 
 // acquire waits for a grant, for up to limit. done runs without the engine's mutex.
-func (c *client) acquire(o store.Object, terms wait.Terms, limit time.Duration, done func(*engine.Grant, error)) {
+func (c *client) acquire(o store.Object, terms wait.Terms, limit time.Duration, done func(engine.Acquired, error)) {
 	what := ""
 	if c.recording {
 		what = fmt.Sprintf("acquire %s %s", o.Key, describeTerms(o, terms, limit))
@@ -312,14 +311,18 @@ func (c *client) acquire(o store.Object, terms wait.Terms, limit time.Duration, 
 			c.fail("progress", "Redis has said nothing to %s's call of %s, which has not failed", c.name, stamp(began))
 		}
 	})
-	c.mayCancel(c.engine.Acquire(o, terms, limit, c.Now(), func(g *engine.Grant, err error) {
+	c.mayCancel(c.engine.Acquire(o, terms, limit, c.Now(), func(got engine.Acquired, err error) {
 		ended()
 		overdue.Remove()
-		c.answered(what, began, err)
+		if got.Shared != nil {
+			c.log(c.name, "%s: another caller has run the function", what)
+		} else {
+			c.answered(what, began, err)
+		}
 		if took := c.since(began); errors.Is(err, errs.ErrNotAcquired) && !errors.Is(err, context.Canceled) && (limit == engine.Forever || took < limit-limit/100) {
 			c.fail("answer", "%s gave up after %v of a wait of %v", c.name, took, limit)
 		}
-		c.soon(func() { done(g, err) })
+		c.soon(func() { done(got, err) })
 	}))
 }
 

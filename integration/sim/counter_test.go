@@ -79,7 +79,7 @@ func (k *counter) call(c *client, done func()) {
 	switch verb {
 	case "take":
 		ch := k.begin(-n, 0)
-		c.acquire(k.object, wait.Terms{Weight: n}, k.patience(), func(_ *engine.Grant, err error) {
+		c.acquire(k.object, wait.Terms{Weight: n}, k.patience(), func(_ engine.Acquired, err error) {
 			if k.judge(began, err); err != nil {
 				ch.owing = c
 			}

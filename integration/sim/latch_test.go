@@ -88,7 +88,7 @@ func (l *latch) wait(c *client, done func()) {
 			done()
 			return
 		}
-		c.acquire(l.object, wait.Terms{Sharing: wait.Together, Detail: round.Number}, engine.Forever, func(_ *engine.Grant, err error) {
+		c.acquire(l.object, wait.Terms{Sharing: wait.Together, Condition: store.Condition{Round: round.Number}}, engine.Forever, func(_ engine.Acquired, err error) {
 			if l.judge(began, err); err == nil && l.zeroAt.Before(began) {
 				l.fail("answer", "%s was let go, but %s has not reached zero", c.name, l.key)
 			}

@@ -26,15 +26,15 @@ type lock struct {
 	base
 	holders
 	intruder
-	family  string
-	styles  []style
-	actions []func(*hold) // what holders do in this run
-	extras  []func(*client, func())
-	end     func(*hold)          // how they let go
-	refused func(*waiter, error) // judges a failed acquire further
-	work    time.Duration        // the longest
-	limit   int64                // a semaphore's highest
-	endless bool                 // the key may lack a TTL
+	family    string
+	styles    []style
+	actions   []func(*hold) // what holders do in this run
+	extras    []func(*client, func())
+	end       func(*hold)                     // how they let go
+	gotShared func(*waiter, *store.SharedRun) // judges the run that a caller of a store.Once was given
+	work      time.Duration                   // the longest
+	limit     int64                           // a semaphore's highest
+	endless   bool                            // the key may lack a TTL
 
 	holds    []*hold
 	users    map[*client]*user
@@ -73,7 +73,7 @@ type waiter struct {
 func newLeased(b base, family string) *lock {
 	l := &lock{
 		base: b, family: family, holders: holders{stakes: map[string]*stake{}}, users: map[*client]*user{}, writes: map[string]*write{},
-		work: pick(b.world, 3*ms, 100*ms, 1500*ms, 5*s), end: (*hold).release, refused: func(*waiter, error) {},
+		work: pick(b.world, 3*ms, 100*ms, 1500*ms, 5*s), end: (*hold).release,
 	}
 	l.extras = append(l.extras, l.inspect)
 	if b.chance(0.15) {
@@ -136,13 +136,13 @@ func newSemaphore(b base) workload {
 	limit := pick[int64](b.world, 1, 2, 3, 5)
 	for range pick(b.world, 1, 2, 3) {
 		st := style{store.Object{Kind: store.Semaphore, Key: b.key}, l.lease()}
-		st.terms.Weight, st.terms.Detail = 1+b.rng.Int64N(limit), limit
+		st.terms.Weight, st.terms.Condition.Limit = 1+b.rng.Int64N(limit), limit
 		l.styles = append(l.styles, st)
 	}
 	l.limit, l.actions, l.extras = limit, []func(*hold){(*hold).extend}, append(l.extras, l.available)
 	if b.chance(0.2) {
 		l.endless, l.extras = true, append(l.extras, l.setLimit)
-		l.styles[0].terms.Detail++
+		l.styles[0].terms.Condition.Limit++
 		l.limit++
 	}
 	l.intrude(b, "list", "zset", "text")
@@ -182,14 +182,17 @@ func (l *lock) acquire(c *client, st style, limit time.Duration, done func()) {
 	}
 	l.waiting = append(l.waiting, w)
 	l.noteOwn(c, l.current)
-	c.acquire(st.object, st.terms, limit, func(g *engine.Grant, err error) {
+	c.acquire(st.object, st.terms, limit, func(got engine.Acquired, err error) {
 		l.waiting = slices.DeleteFunc(l.waiting, func(other *waiter) bool { return other == w })
-		if l.waitedAt = l.now; err == nil {
-			l.begin(c, st, g, false, done)
+		l.waitedAt = l.now
+		if got.Grant != nil {
+			l.begin(c, st, got.Grant, false, done)
 			return
 		}
 		l.gaveUpAt = l.now
-		l.refused(w, err)
+		if got.Shared != nil {
+			l.gotShared(w, got.Shared)
+		}
 		// A heartbeat's answer stands until the next.
 		if heard := later(c.refusedAt[l.key], l.user(c).heldAt); errors.Is(err, errs.ErrNotAcquired) && heard.Before(w.began.Add(-2*s)) {
 			l.fail("answer", "%s was told %q, but nobody was in its way", c.name, err)
@@ -216,7 +219,7 @@ func (l *lock) force(c *client, done func()) {
 
 func (l *lock) available(c *client, done func()) {
 	st := pick(l.world, l.styles...)
-	c.request("available", st.object.Available(st.terms.Detail), func(r conn.Reply, err error) {
+	c.request("available", st.object.Available(st.terms.Condition.Limit), func(r conn.Reply, err error) {
 		if err == nil && (r.Int > l.limit || r.Int < 0 && !l.endless) {
 			l.fail("answer", "%d of %d permits are said to be free", r.Int, l.limit)
 		}

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,7 +43,7 @@ func newOnce(b base) workload {
 		terms := wait.Terms{Sharing: wait.InOrder, Renewed: true, TTL: lease.TTL, MaxHold: lease.MaxHold}
 		o.styles = append(o.styles, style{store.Object{Kind: store.Once, Key: b.key}, terms})
 	}
-	o.end, o.refused = o.endRun, o.shared
+	o.end, o.gotShared = o.endRun, o.shared
 	o.intrude(b, "list", "zset", "text")
 	return o
 }
@@ -83,11 +82,7 @@ func (o *once) endRun(h *hold) {
 }
 
 // shared judges the answer of a call that did not get to run.
-func (o *once) shared(w *waiter, err error) {
-	ran, ok := errors.AsType[*store.RanError](err)
-	if !ok {
-		return
-	}
+func (o *once) shared(w *waiter, ran *store.SharedRun) {
 	switch r := o.runs[ran.Text]; {
 	case r == nil:
 		o.fail("answer", "%s got %q, which no run gave", w.name, ran.Text)

@@ -56,7 +56,8 @@ func describeTerms(o store.Object, t wait.Terms, limit time.Duration) string {
 	add(t.MinHold > 0, "min %v", t.MinHold)
 	add(t.MaxHold > 0, "max %v", t.MaxHold)
 	add(t.Weight > 0, "weight %d", t.Weight)
-	add(t.Detail > 0, "of %d", t.Detail)
+	of := max(t.Condition.Limit, t.Condition.Round)
+	add(of > 0, "of %d", of)
 	add(limit != engine.Forever, "wait %v", limit)
 	return "(" + text + ")"
 }

@@ -26,11 +26,6 @@ type Call struct {
 	// Until is set for a renewal, to the end of the lease. Such a call has no limit, lasts until
 	// it is answered or cancelled, and leaves pausing and trying again to its owner.
 	Until time.Time
-	// Carrier offers the caller's goroutine, for up to Limit, to send the call. That spares two
-	// wake-ups, which on loopback cost as much as half a round trip. If Submit takes the offer it
-	// sets Carry, which has to be called with no lock held.
-	Carrier bool
-	Carry   func()
 	// Done is called once, with no lock held, unless the call is cancelled. It must not block.
 	Done func(Reply, error)
 

@@ -1,9 +1,7 @@
 package conn
 
 import (
-	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -50,8 +48,7 @@ type lane struct {
 
 	work    chan struct{} // wakes an idle goroutine
 	idle    int
-	carried sync.Pool // of *pipeline
-	waking  bool      // a goroutine is on its way to the calls
+	waking  bool // a goroutine is on its way to the calls
 	stopped bool
 
 	failures int       // of whole pipelines, in a row
@@ -187,42 +184,27 @@ func (l *lane) wake(now time.Time) {
 func (l *lane) run() {
 	p := &pipeline{lane: l}
 	for woken := true; ; {
-		if woken = !l.load(p, woken, false); !woken {
-			p.send(context.Background())
+		if woken = !l.load(p, woken); !woken {
+			p.send()
 		} else if _, open := <-l.work; !open {
 			return
 		}
 	}
 }
 
-// carry sends one pipeline on a caller's goroutine. The connection is the lane's own, so it can
-// have a deadline.
-func (l *lane) carry() {
-	p, _ := l.carried.Get().(*pipeline)
-	if p == nil {
-		p = &pipeline{lane: l}
-	}
-	if l.load(p, true, true) {
-		ctx, cancel := context.WithTimeout(context.Background(), Limit)
-		defer cancel()
-		p.send(ctx)
-	}
-	l.carried.Put(p)
-}
-
 // load fills p with the waiting calls, if they can leave. If not, a goroutine of the lane's is idle.
-func (l *lane) load(p *pipeline, woken, carried bool) bool {
+func (l *lane) load(p *pipeline, woken bool) bool {
 	primary, canConnect := l.sentinelPrimary()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
 	l.waking = l.waking && !woken
 	l.follow(primary)
-	loaded := l.ready(now) && (!carried || l.wire != l.shared)
+	loaded := l.ready(now)
 	if loaded {
 		p.starved = l.wire == l.shared && l.dialling && canConnect
 		p.load(now)
-	} else if !carried {
+	} else {
 		l.idle++
 	}
 	l.wake(now)

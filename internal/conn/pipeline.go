@@ -133,7 +133,8 @@ func (p *pipeline) repeat(now time.Time) {
 }
 
 // send makes the attempts, and tells the calls that have ended.
-func (p *pipeline) send(ctx context.Context) {
+func (p *pipeline) send() {
+	ctx := context.Background()
 	if p.ctx != nil {
 		ctx = p.ctx
 		defer p.abandon()

@@ -210,10 +210,6 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 	default:
 		l.normal.Set(&c.place, c.began)
 	}
-	if c.Carrier && !l.waking && !r.acked && l.wire != l.shared && len(l.wire.flights) == 0 {
-		l.waking, c.Carry = true, l.carry
-	}
-	c.Carrier = false
 	l.wake(now)
 }
 

@@ -44,7 +44,7 @@ type Acquisition struct {
 	engine *Engine
 	object store.Object
 	waiter wait.Waiter
-	done   func(*Grant, error) // nil once called
+	done   func(Acquired, error) // nil once called
 	timer  timer
 	began  time.Time
 	op     *Op       // the request in flight, outside the queue
@@ -58,18 +58,21 @@ type Acquisition struct {
 	giveBack func(now time.Time)
 }
 
-// Acquire waits for a grant, for up to limit from began. For a kind without leases the Grant is nil.
-// For a store.Once that somebody else has run, the error is a *store.RanError.
-func (e *Engine) Acquire(o store.Object, terms wait.Terms, limit time.Duration, began time.Time, done func(*Grant, error)) *Acquisition {
-	return e.acquire(o, terms, limit, began, false, done)
+// Acquired is what an acquire that succeeds comes to. Both fields are nil for a kind without leases.
+type Acquired struct {
+	Grant *Grant
+	// Shared is set in place of Grant for a store.Once that another caller has run.
+	Shared *store.SharedRun
 }
 
-func (e *Engine) acquire(o store.Object, terms wait.Terms, limit time.Duration, began time.Time, carrier bool, done func(*Grant, error)) *Acquisition {
+// Acquire waits for a grant, for up to limit from began.
+func (e *Engine) Acquire(o store.Object, terms wait.Terms, limit time.Duration, began time.Time, done func(Acquired, error)) *Acquisition {
 	a := &Acquisition{engine: e, object: o, done: done, began: began}
 	a.waiter = wait.Waiter{Caller: a, Terms: terms, Trying: limit == 0}
 	now := e.lock()
 	defer e.unlock(now)
-	if a.timer.Value, e.carrier = a, carrier; limit > 0 {
+	a.timer.Value = a
+	if limit > 0 {
 		e.timers.Set(&a.timer, began.Add(min(limit, lease.Longest)))
 	}
 	if o.Kind == store.Once {
@@ -89,11 +92,13 @@ func (a *Acquisition) enter(now time.Time) {
 	n.advance(now)
 }
 
-func (a *Acquisition) finish(g *Grant, err error) {
+func (a *Acquisition) finish(g *Grant, err error) { a.finishWith(Acquired{Grant: g}, err) }
+
+func (a *Acquisition) finishWith(got Acquired, err error) {
 	a.timer.Remove()
 	done := a.done
 	a.done = nil
-	done(g, errs.WithDoubt(err, a.doubt))
+	done(got, errs.WithDoubt(err, a.doubt))
 }
 
 func (a *Acquisition) late() bool { return !a.lateAt.IsZero() }
@@ -148,10 +153,12 @@ func (a *Acquisition) cancel(now time.Time, reason, unanswered error) {
 // not enough.
 func (a *Acquisition) Served(now time.Time) {
 	w := &a.waiter
-	acked := w.Err == nil && (a.waitsForReplicas() || a.mayPredateFailover())
+	acked := w.Err == nil && w.Shared == nil && (a.waitsForReplicas() || a.mayPredateFailover())
 	switch terms := w.Terms; {
 	case w.Err != nil:
-		a.rejected(now, w.Err)
+		a.finish(nil, w.Err)
+	case w.Shared != nil:
+		a.share(now, w.Shared)
 	case !a.object.Leased && a.object.Spends && acked:
 		a.confirm(now, store.Window)
 	case !a.object.Leased:

@@ -32,7 +32,7 @@ func TestCounterUnitsThatRedisHasForgottenBeforeTheirAcknowledgementAreNotAskedF
 	e := engine.New(p, "id", engine.Config{Ack: conn.Ack{Replicas: 1, Timeout: time.Second}})
 	var outcome error
 	sent := p.now
-	e.Acquire(store.Object{Kind: store.Counter, Key: "name"}, wait.Terms{Weight: 1}, engine.Forever, sent, func(_ *engine.Grant, err error) { outcome = err })
+	e.Acquire(store.Object{Kind: store.Counter, Key: "name"}, wait.Terms{Weight: 1}, engine.Forever, sent, func(_ engine.Acquired, err error) { outcome = err })
 	p.now = sent.Add(3 * store.Window)
 	p.last.Done(conn.Reply{Sent: sent}, nil)
 	p.last.Done(conn.Reply{Sent: p.now, Value: store.Value{Int: -1}}, nil)

@@ -207,10 +207,9 @@ func (c *Client) Do(ctx context.Context, r store.Request) (conn.Reply, error) {
 }
 
 // Acquire is Engine.Acquire that waits for the result.
-func (c *Client) Acquire(ctx context.Context, o store.Object, terms wait.Terms, limit time.Duration, began time.Time) (*Grant, error) {
-	return Await(ctx, func(done func(*Grant, error)) Canceller {
-		// A request cannot be interrupted, so only a call that nothing can cut short may send its own.
-		return c.engine.acquire(o, terms, limit, began, ctx.Done() == nil && limit <= 0, done)
+func (c *Client) Acquire(ctx context.Context, o store.Object, terms wait.Terms, limit time.Duration, began time.Time) (Acquired, error) {
+	return Await(ctx, func(done func(Acquired, error)) Canceller {
+		return c.engine.Acquire(o, terms, limit, began, done)
 	})
 }
 
@@ -247,12 +246,12 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	}
 }
 
-// Acquiring marks a call that may be left with grants to give back if Close fails it. Close waits
-// for the call's Acquired, since the process may exit as soon as Close returns.
-func (c *Client) Acquiring() { c.acquires.Begin() }
+// BeginAcquire marks a call that may be left with grants to give back if Close fails it. Close waits
+// for the call's EndAcquire, since the process may exit as soon as Close returns.
+func (c *Client) BeginAcquire() { c.acquires.Begin() }
 
-// Acquired ends Acquiring.
-func (c *Client) Acquired() { c.acquires.End() }
+// EndAcquire ends BeginAcquire.
+func (c *Client) EndAcquire() { c.acquires.End() }
 
 // drain gives the failed acquires time to give back what they have, and Redis time to hear of it.
 func (c *Client) drain() {

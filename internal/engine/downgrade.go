@@ -17,7 +17,8 @@ var errEntangled = errors.New("the lock's hash has fields that others put there,
 func (g *Grant) Downgrade(done func(*Grant, error)) *Acquisition {
 	e, terms := g.engine, g.terms
 	a := &Acquisition{engine: e, object: g.Claim().Object}
-	a.done = func(read *Grant, err error) {
+	a.done = func(got Acquired, err error) {
+		read := got.Grant
 		if err == nil {
 			read.began = g.began // MaxHold counts on.
 			read.arm()

@@ -61,8 +61,6 @@ type Engine struct {
 	timers       timeheap.Heap[ticker]
 	wakeAt       time.Time
 	first, after []func() // to be called once the mutex is free
-	carrier      bool     // the goroutine that has the mutex offers to send a request,
-	carry        func()   // and is to call this last of all
 	waiting      *wait.Client
 	names        map[store.Object]*name
 	named        uint64  // how many names there have been
@@ -127,14 +125,11 @@ func (e *Engine) unlock(now time.Time) {
 	if e.onReleased != nil && e.released() {
 		e.after, e.onReleased = append(e.after, e.onReleased...), nil
 	}
-	after, carry := append(e.first, e.after...), e.carry
-	e.first, e.after, e.carry, e.carrier = nil, nil, nil, false
+	after := append(e.first, e.after...)
+	e.first, e.after = nil, nil
 	e.mu.Unlock()
 	for _, fn := range after {
 		fn()
-	}
-	if carry != nil {
-		carry()
 	}
 }
 
@@ -190,14 +185,7 @@ func (op *Op) submit() {
 	if op.call.Cleanup {
 		op.engine.releases++
 	}
-	op.engine.submit(&op.call)
-}
-
-func (e *Engine) submit(c *conn.Call) {
-	c.Carrier, e.carrier = e.carrier, false
-	if e.ports.Submit(c); c.Carry != nil {
-		e.carry = c.Carry
-	}
+	op.engine.ports.Submit(&op.call)
 }
 
 func (op *Op) answered(r conn.Reply, err error) {

@@ -68,7 +68,7 @@ func (n *name) advance(now time.Time) {
 			request.Acked = false // A slow replica must not keep a leave from going out before the process exits.
 		}
 		n.step = &conn.Call{Request: request, Done: n.onAnswer}
-		e.submit(n.step)
+		e.ports.Submit(n.step)
 	}
 	if n.timer.Remove(); !next.IsZero() {
 		e.timers.Set(&n.timer, next)

@@ -14,21 +14,20 @@ import (
 // date fills in until when the answers about others' runs were true, for a step that left at sent.
 func date(answers []store.Answer, sent time.Time) {
 	for _, a := range answers {
-		if ran, ok := errors.AsType[*store.RanError](a.Err); ok {
-			ran.AsOf = sent.Add(-ran.Age)
+		if run := a.Run; run != nil {
+			run.AsOf = sent.Add(-run.Age)
 		}
 	}
 }
 
-// rejected ends the call with err, unless that tells of a run and may be older than the call: a
+// share ends the call with another caller's run, unless that may be older than the call: a
 // result that has been forgotten since, or an outcome that the caller did not wait for.
-func (a *Acquisition) rejected(now time.Time, err error) {
-	ran, ok := errors.AsType[*store.RanError](err)
-	if !ok || !a.began.After(ran.AsOf) {
-		a.finish(nil, err)
+func (a *Acquisition) share(now time.Time, run *store.SharedRun) {
+	if !a.began.After(run.AsOf) {
+		a.finishWith(Acquired{Shared: run}, nil)
 		return
 	}
-	a.waiter.Terms.Detail = ran.Outcome
+	a.waiter.Terms.Condition.SkipOutcome = run.Outcome
 	a.waiter.Spent = 0 // Redis has answered since.
 	a.waiter.Trying = a.waiter.Trying || a.late()
 	a.enter(now)

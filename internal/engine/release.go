@@ -39,12 +39,7 @@ func fate(keep time.Duration) wait.Fate {
 // Release passes the grant to the next local waiter, or else ends it. If Redis cannot be told now,
 // it is told in the background. unused means that no work was done, so there is no minimum hold,
 // and the token of a Resume is made good again.
-func (g *Grant) Release(unused bool, done func(error)) { g.release(unused, false, done) }
-
-// ReleaseNow is Release for a caller who has nothing else to do, and so may as well send the request.
-func (g *Grant) ReleaseNow(unused bool, done func(error)) { g.release(unused, true, done) }
-
-func (g *Grant) release(unused, carrier bool, done func(error)) {
+func (g *Grant) Release(unused bool, done func(error)) {
 	e := g.engine
 	now := e.lock()
 	defer e.unlock(now)
@@ -83,7 +78,6 @@ func (g *Grant) release(unused, carrier bool, done func(error)) {
 		done(cmp.Or(lost, err))
 	}
 	// First, so that the next local waiter's join travels right behind it.
-	e.carrier = carrier
 	op.submit()
 	g.end(now, errs.ErrNotHeld)
 }

@@ -56,7 +56,8 @@ func (g *Grant) abandon(now time.Time, t *wait.Ticket) {
 
 // Resume makes a grant of a token from Transfer. If it fails, the token is made good again.
 func (e *Engine) Resume(o store.Object, terms wait.Terms, token string, done func(*Grant, error)) *Acquisition {
-	a, parked := &Acquisition{engine: e, object: o, done: done, resumes: true}, o.Transferred(token)
+	a, parked := &Acquisition{engine: e, object: o, resumes: true}, o.Transferred(token)
+	a.done = func(got Acquired, err error) { done(got.Grant, err) }
 	defer e.unlock(e.lock())
 	if !e.serves(terms.InRun) {
 		a.finish(nil, errs.ErrClosed)

@@ -36,27 +36,31 @@ func (s *Spec) Acquire(ctx context.Context, began time.Time) (h Hold, err error)
 			return h, err
 		}
 	}
-	h, err = s.take(ctx, began)
+	h, _, err = s.take(ctx, began)
 	s.emit(ctx, began, err)
 	return h, err
 }
 
-// take gets a hold from Redis.
-func (s *Spec) take(ctx context.Context, began time.Time) (h Hold, err error) {
-	s.Client.Acquiring()
-	defer s.Client.Acquired()
+// take gets a hold from Redis. For a store.Once it may get another caller's run instead.
+func (s *Spec) take(ctx context.Context, began time.Time) (h Hold, shared *store.SharedRun, err error) {
+	s.Client.BeginAcquire()
+	defer s.Client.EndAcquire()
 	var doubt error // of any round
 	// A process that is paused can lose a grant before it has a holder.
 	for again := true; again; {
-		var g *engine.Grant
-		if g, err = s.Client.Acquire(ctx, s.Object, s.termsFor(ctx), s.Wait, began); err != nil {
+		var got engine.Acquired
+		got, err = s.Client.Acquire(ctx, s.Object, s.termsFor(ctx), s.Wait, began)
+		if err != nil {
 			break
 		}
-		h, err = s.begin(ctx, g)
+		if got.Shared != nil {
+			return Hold{}, got.Shared, nil
+		}
+		h, err = s.begin(ctx, got.Grant)
 		doubt = cmp.Or(doubt, errs.Doubt(err))
 		again = errors.Is(err, engine.ErrLapsed) && (s.Wait == engine.Forever || time.Since(began) < s.Wait)
 	}
-	return h, errs.WithDoubt(err, doubt)
+	return h, nil, errs.WithDoubt(err, doubt)
 }
 
 // Await waits for a grant of a kind that has no holds.
@@ -80,8 +84,8 @@ func (s *Spec) Resume(ctx context.Context, token string) (h Hold, err error) {
 	if token == "" {
 		return h, errs.Invalid("token is empty")
 	}
-	s.Client.Acquiring()
-	defer s.Client.Acquired()
+	s.Client.BeginAcquire()
+	defer s.Client.EndAcquire()
 	began := time.Now()
 	g, err := engine.Await(ctx, func(done func(*engine.Grant, error)) engine.Canceller {
 		return s.Client.Engine().Resume(s.Object, s.termsFor(ctx), token, done)

@@ -29,8 +29,8 @@ func AcquireAll(ctx context.Context, specs []*Spec) (Bundle, *Spec, error) {
 	if err := specs[0].Ready(ctx); err != nil {
 		return Bundle{}, specs[0], err
 	}
-	specs[0].Client.Acquiring()
-	defer specs[0].Client.Acquired()
+	specs[0].Client.BeginAcquire()
+	defer specs[0].Client.EndAcquire()
 	var doubt error // of any round
 	for began := time.Now(); ; {
 		holds, inner := hold.NewBundle(ctx)

@@ -135,7 +135,7 @@ func (s *Spec) CachedAvailable(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	members, _ := msg.AsZScores()
-	limit := s.Terms.Detail
+	limit := s.Terms.Condition.Limit
 	free, known := limit, len(members) == 0
 	var used int64
 	for _, m := range members {

@@ -28,8 +28,8 @@ func (h Hold) Downgrade(ctx context.Context) (read Hold, err error) {
 	if err := h.RetireAlone(refusal); err != nil {
 		return read, err
 	}
-	t.client.Acquiring()
-	defer t.client.Acquired()
+	t.client.BeginAcquire()
+	defer t.client.EndAcquire()
 	ctx, stop := h.Sequel(ctx)
 	s, began := Spec{Client: t.client, Object: t.Claim().Object, Terms: wait.Terms{Weight: 1}}, time.Now()
 	asked := false

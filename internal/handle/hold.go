@@ -77,7 +77,7 @@ func (h Hold) release(ctx context.Context, unused bool) error {
 	}
 	t := treeOf(h.Hold)
 	t.releasing.Add(1)
-	t.ReleaseNow(unused, t.done)
+	t.Release(unused, t.done)
 	return t.released(ctx)
 }
 

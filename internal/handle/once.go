@@ -13,10 +13,10 @@ import (
 // afterCaller is how long a run without a timeout may go on once its caller has gone.
 const afterCaller = time.Minute
 
-// Share returns the right to run a store.Once, or a *store.RanError if somebody else has run.
-func (s *Spec) Share(ctx context.Context, began time.Time) (Hold, error) {
+// Share returns the right to run a store.Once, or else the run of somebody who has run it.
+func (s *Spec) Share(ctx context.Context, began time.Time) (Hold, *store.SharedRun, error) {
 	if err := errs.Ended(ctx); err != nil {
-		return Hold{}, err
+		return Hold{}, nil, err
 	}
 	patience := cachePatience
 	if s.Wait > 0 {
@@ -28,13 +28,13 @@ func (s *Spec) Share(ctx context.Context, began time.Time) (Hold, error) {
 		members, _ := msg.AsStrSlice()
 		result, kept := store.Kept(members)
 		if kept {
-			return Hold{}, &store.RanError{Result: result}
+			return Hold{}, &store.SharedRun{Result: result}, nil
 		}
 	} else if ctx.Err() != nil {
-		return Hold{}, errs.Unanswered(ctx)
+		return Hold{}, nil, errs.Unanswered(ctx)
 	}
 	if outer := hold.Find(ctx, s.key()); outer != nil && outer.Err() == nil {
-		return Hold{}, errs.Invalid("fn asks for its own result")
+		return Hold{}, nil, errs.Invalid("fn asks for its own result")
 	}
 	return s.take(ctx, began)
 }

@@ -86,13 +86,13 @@ func Kept(members []string) (Result, bool) {
 	return parseResult(members[2])
 }
 
-// RanError is why a ticket for a Once is rejected: somebody else has run.
-type RanError struct {
+// SharedRun is the answer to a ticket for a Once that somebody else has run.
+type SharedRun struct {
 	// Result is the run's. If the run Failed, its Text is what the failure said.
 	Result
 	Failed bool
 	// Outcome is 0 for a result that is kept, and otherwise names how the last run ended. A ticket
-	// with it as its terms is not rejected for the same outcome.
+	// with it as its SkipOutcome is not given the same outcome.
 	Outcome int64
 	// Age is how long before the step a call must have begun for this to be its answer.
 	Age time.Duration
@@ -100,12 +100,10 @@ type RanError struct {
 	AsOf time.Time
 }
 
-func (*RanError) Error() string { return "another caller has run the function" }
-
-// parseRan returns nil for any other reason.
-func parseRan(reason string) *RanError {
+// parseSharedRun returns nil for any other reason.
+func parseSharedRun(reason string) *SharedRun {
 	verb, text, _ := strings.Cut(reason, " ")
-	ran := &RanError{}
+	ran := &SharedRun{}
 	switch verb {
 	case "KEPT":
 	case "SHARED", "FAILED":

@@ -105,9 +105,6 @@ func Refusal(reason string) error {
 	if message, ok := strings.CutPrefix(reason, "INVALID "); ok {
 		return errs.Invalid("%s", message)
 	}
-	if ran := parseRan(reason); ran != nil {
-		return ran
-	}
 	return ReasonError(reason)
 }
 

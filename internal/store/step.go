@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -26,12 +27,22 @@ const (
 
 // Move is one ticket's part in a step.
 type Move struct {
-	Verb   Verb
-	Owner  string
-	TTL    time.Duration
-	Weight int64
-	Terms  int64 // a semaphore's limit, or a latch's round
+	Verb      Verb
+	Owner     string
+	TTL       time.Duration
+	Weight    int64
+	Condition Condition
 }
+
+// Condition is what some kinds need to know of a ticket besides its weight. At most one field is set.
+type Condition struct {
+	Limit       int64 // of a semaphore, as the caller knows it
+	Round       int64 // of a latch: the one whose end the caller waits for
+	SkipOutcome int64 // of a Once: the SharedRun.Outcome that the caller came too late for
+}
+
+// argument returns the field that is set. A script knows by its kind which one that is.
+func (c Condition) argument() string { return itoa(cmp.Or(c.Limit, c.Round, c.SkipOutcome)) }
 
 // Status is where a ticket stands.
 type Status int
@@ -44,6 +55,7 @@ const (
 	Gone  // no longer in the queue
 	Again // not decided, within the work that one script may do
 	Rejected
+	Shared // another caller has run the Once
 )
 
 // Answer is a step's reply for one ticket.
@@ -51,6 +63,7 @@ type Answer struct {
 	Status Status
 	TTL    time.Duration // if Granted
 	Err    error         // if Rejected
+	Run    *SharedRun    // if Shared
 }
 
 // Outcome is a step's reply.
@@ -70,7 +83,7 @@ func (o Object) Step(moves ...Move) Request {
 	leaves := false
 	for _, m := range moves {
 		leaves = leaves || m.Verb == Leave || m.Verb == LeaveTombstone
-		args = append(args, string(m.Verb), m.Owner, millis(m.TTL), itoa(m.Weight), itoa(m.Terms))
+		args = append(args, string(m.Verb), m.Owner, millis(m.TTL), itoa(m.Weight), m.Condition.argument())
 	}
 	// No lease would bring back the units of a leave that a failover undoes.
 	return Request{Script: o.step, Keys: o.keys(), Args: args, Inbox: true, Acked: o.Spends && leaves}
@@ -89,14 +102,14 @@ func (v Value) Outcome(asked int) (Outcome, error) {
 		Clock: f[0].Int, Change: f[1].Millis(), Foreign: f[2].Int > 0, Endless: f[2].Int == 2,
 		Watch: f[3].Int == 1, Yielding: f[3].Int == 2, Answers: make([]Answer, asked),
 	}
-	var refusal error
+	var lastText Answer // "SAME" repeats it
 	for i, item := range f[4:] {
 		switch {
 		case item.IsText:
-			if item.Text != "SAME" || refusal == nil {
-				refusal = Refusal(item.Text)
+			if item.Text != "SAME" || lastText == (Answer{}) {
+				lastText = textAnswer(item.Text)
 			}
-			out.Answers[i] = Answer{Status: Rejected, Err: refusal}
+			out.Answers[i] = lastText
 		case item.Int < 0:
 			out.Answers[i].Status = Status(-item.Int)
 		default:
@@ -104,6 +117,14 @@ func (v Value) Outcome(asked int) (Outcome, error) {
 		}
 	}
 	return out, nil
+}
+
+// textAnswer reads an answer that a step gave as text.
+func textAnswer(text string) Answer {
+	if run := parseSharedRun(text); run != nil {
+		return Answer{Status: Shared, Run: run}
+	}
+	return Answer{Status: Rejected, Err: Refusal(text)}
 }
 
 // News is a message in an inbox: a grant of TTL made at Clock, or a call to look after TTL.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord/internal/lease"
+	"github.com/rcoord/rcoord/internal/store"
 )
 
 // turn is how long the goroutines of one client may pass a lock among themselves. It trades a
@@ -23,15 +24,15 @@ const (
 
 // Terms is what a waiter asks for. Only waiters with equal terms share a ticket.
 type Terms struct {
-	Sharing Sharing
-	Renewed bool
-	InRun   bool // the caller is a ronce function, which Shutdown lets finish
-	TTL     time.Duration
-	MinHold time.Duration
-	MaxHold time.Duration
-	Weight  int64
-	Detail  int64  // a semaphore's limit, a latch's round, or the outcome that a once's waiter came too late for
-	Label   string // the client's, if empty
+	Sharing   Sharing
+	Renewed   bool
+	InRun     bool // the caller is a ronce function, which Shutdown lets finish
+	TTL       time.Duration
+	MinHold   time.Duration
+	MaxHold   time.Duration
+	Weight    int64
+	Condition store.Condition
+	Label     string // the client's, if empty
 }
 
 // Caller is whoever a Waiter belongs to.
@@ -50,8 +51,9 @@ type Waiter struct {
 	// Spent is how long the call had waited for Redis before it entered the queue.
 	Spent time.Duration
 
-	// What it was served: an error, or a ticket and how long its grant is good for.
+	// What it was served: an error, another caller's run, or a ticket and how long its grant is good for.
 	Err      error
+	Shared   *store.SharedRun
 	Ticket   *Ticket
 	Validity lease.Validity
 	HandOff  bool // the grant may have less than the TTL that was asked for
@@ -116,6 +118,15 @@ func (g *group) serve(w *Waiter, err error) {
 func (g *group) fail(now time.Time, err error) {
 	for g.first != nil {
 		g.serve(g.first, err)
+	}
+	g.review(now)
+}
+
+// share gives every waiter the outcome of another caller's run.
+func (g *group) share(now time.Time, run *store.SharedRun) {
+	for g.first != nil {
+		g.first.Shared = run
+		g.serve(g.first, nil)
 	}
 	g.review(now)
 }

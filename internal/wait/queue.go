@@ -59,6 +59,7 @@ func (q *Queue) Init(c *Client, o store.Object) {
 // Enter puts a waiter in the group that it belongs to.
 func (q *Queue) Enter(now time.Time, w *Waiter) {
 	w.entered, w.refused, w.answered, w.overdue, w.Ticket = now, false, false, false, nil
+	w.Shared = nil
 	shares := !w.Trying && w.Terms.Sharing != Alone
 	var g *group
 	if i := slices.IndexFunc(q.shared, func(g *group) bool { return g.terms == w.Terms }); shares && i >= 0 {

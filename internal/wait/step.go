@@ -68,7 +68,7 @@ func (q *Queue) plan(now time.Time) store.Request {
 	q.step = step{began: now, asked: q.step.asked[:0]}
 	s, moves := &q.step, make([]store.Move, 0, 2)
 	move := func(verb store.Verb, t *Ticket) {
-		moves = append(moves, store.Move{Verb: verb, Owner: t.Claim.Owner, TTL: t.ttl, Weight: t.Claim.Weight, Terms: t.detail})
+		moves = append(moves, store.Move{Verb: verb, Owner: t.Claim.Owner, TTL: t.ttl, Weight: t.Claim.Weight, Condition: t.condition})
 	}
 	n := min(len(q.leaves), maxMoves)
 	s.left, q.leaves = q.leaves[:n:n], q.leaves[n:]
@@ -337,6 +337,8 @@ func (q *Queue) answer(now time.Time, t *Ticket, answer store.Answer, r Result, 
 			q.leave(now, t)
 		}
 		switch {
+		case answer.Status == store.Shared:
+			g.share(now, answer.Run)
 		case answer.Status != store.Gone:
 			g.fail(now, answer.Err)
 		case q.object.Spends && !q.unheardAt.IsZero() && now.Sub(q.unheardAt) > store.Window:

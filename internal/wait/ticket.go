@@ -27,7 +27,7 @@ type Ticket struct {
 	Number uint64
 
 	ttl       time.Duration
-	detail    int64
+	condition store.Condition
 	state     state
 	maybeSent bool          // a copy of its join may still arrive
 	keep      bool          // its hold is to stay in Redis, so its leave is only a tombstone
@@ -62,7 +62,7 @@ func (c *Client) newTicket(o store.Object, terms Terms) *Ticket {
 	c.number++
 	var digits [20]byte
 	owner := c.id + ":" + string(strconv.AppendUint(digits[:0], c.number, 10)) + ":" + cmp.Or(terms.Label, c.label)
-	return &Ticket{Claim: store.Claim{Object: o, Owner: owner, Weight: terms.Weight}, Number: c.number, ttl: terms.TTL, detail: terms.Detail}
+	return &Ticket{Claim: store.Claim{Object: o, Owner: owner, Weight: terms.Weight}, Number: c.number, ttl: terms.TTL, condition: terms.Condition}
 }
 
 // Held returns a ticket, with a new owner, for a hold that does not come through the queue.
