@@ -5,13 +5,13 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/errs"
 )
 
 // Client is one participant: it renews its holds, and waits and listens for all the primitives
 // made from it. One for each process is enough.
-type Client engine.Client
+type Client client.Client
 
 // New returns a Client that borrows rdb. It does no I/O.
 func New(rdb rueidis.Client, opts ...Option) (*Client, error) {
@@ -22,15 +22,15 @@ func New(rdb rueidis.Client, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*Client)(engine.NewClient(rdb, nil, config.Config)), nil
+	return (*Client)(client.New(rdb, nil, config.Config)), nil
 }
 
 // Redis returns the rueidis client, for the program's own commands.
 func (c *Client) Redis() rueidis.Client {
-	if (*engine.Client)(c).Valid() != nil {
+	if (*client.Client)(c).Valid() != nil {
 		return nil
 	}
-	return (*engine.Client)(c).Redis()
+	return (*client.Client)(c).Redis()
 }
 
 // Shutdown stops the Client in good order. It fails waiters and later acquires with [ErrClosed],
@@ -42,13 +42,13 @@ func (c *Client) Redis() rueidis.Client {
 // It frees nothing under running code, and renews the holds while it waits. If ctx ends first it
 // closes all the same, and returns ctx's error; if Close has ended a hold, it returns [ErrClosed].
 func (c *Client) Shutdown(ctx context.Context) error {
-	if err := (*engine.Client)(c).Valid(); err != nil {
+	if err := (*client.Client)(c).Valid(); err != nil {
 		return err
 	}
 	if ctx == nil {
 		return errs.Invalid("ctx is nil")
 	}
-	return (*engine.Client)(c).Shutdown(ctx)
+	return (*client.Client)(c).Shutdown(ctx)
 }
 
 // Close fails waiters with [ErrClosed], ends held ctxs and subscriptions, lets the requests that
@@ -59,9 +59,9 @@ func (c *Client) Shutdown(ctx context.Context) error {
 // Close frees no lock, because code may still be running under it. A later Unlock does, or else
 // the lease. Before a process exits, prefer [Client.Shutdown]. Closing again does nothing.
 func (c *Client) Close() error {
-	if err := (*engine.Client)(c).Valid(); err != nil {
+	if err := (*client.Client)(c).Valid(); err != nil {
 		return err
 	}
-	(*engine.Client)(c).Close()
+	(*client.Client)(c).Close()
 	return nil
 }

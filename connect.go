@@ -12,8 +12,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/sentinel"
 	"github.com/rcoord/rcoord/internal/task"
 )
@@ -128,5 +128,5 @@ func explainDial(option rueidis.ClientOption, err error) error {
 	case noCache:
 		return fmt.Errorf("client-side caching is refused; add protocol=2 to the URL, or set AlwaysRESP2: %w", err)
 	}
-	return conn.Explain(err)
+	return rediserr.Explain(err)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/rcoord/rcoord/internal/address"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/lazyclient"
 )
@@ -73,5 +73,5 @@ func Open(option rueidis.ClientOption, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*Client)(engine.NewClient(rdb, newRedis, config.Config)), nil
+	return (*Client)(client.New(rdb, newRedis, config.Config)), nil
 }

@@ -14,20 +14,20 @@ type EventType string
 // The types of event. Re-entering a lock makes none.
 const (
 	// EventAcquire ends an attempt to acquire: Duration is the wait, Err the outcome.
-	EventAcquire EventType = engine.Acquire
+	EventAcquire EventType = engine.EventAcquire
 	// EventRelease ends a hold: Duration is how long it was held, Err what releasing returned.
-	EventRelease EventType = engine.Release
+	EventRelease EventType = engine.EventRelease
 	// EventRenewalFailed is a renewal that failed and will be retried.
-	EventRenewalFailed EventType = engine.RenewalFailed
+	EventRenewalFailed EventType = engine.EventRenewalFailed
 	// EventLost is the loss of a hold.
-	EventLost EventType = engine.Lost
+	EventLost EventType = engine.EventLost
 	// EventConflict is an attempt at a transaction that a change to a watched key aborted.
-	EventConflict EventType = engine.Conflict
+	EventConflict EventType = engine.EventConflict
 	// EventTransaction ends a transaction: Duration covers all attempts, Err is the outcome.
-	EventTransaction EventType = engine.Transaction
+	EventTransaction EventType = engine.EventTransaction
 	// EventShared ends a ronce call that was answered by another's run: Duration is the wait, Err the
 	// outcome. One that runs the function makes an EventAcquire and an EventRelease instead.
-	EventShared EventType = engine.Shared
+	EventShared EventType = engine.EventShared
 )
 
 // Event is something that has just happened on a Client.
@@ -47,7 +47,7 @@ func WithObserver(fn func(context.Context, Event)) Option {
 		if fn == nil {
 			return errs.Invalid("WithObserver: fn is nil")
 		}
-		c.Sink = append(c.Sink, func(ctx context.Context, e engine.Event) {
+		c.Observers = append(c.Observers, func(ctx context.Context, e engine.Event) {
 			fn(ctx, Event{Type: EventType(e.Type), Primitive: e.Primitive, Key: e.Key, Duration: e.Duration, Err: e.Err})
 		})
 		return nil

@@ -6,10 +6,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/sender"
 )
 
 // Option configures a [Client]. A bad value makes [New] or [Dial] fail with [ErrInvalid].
@@ -23,7 +23,7 @@ type config struct {
 func configure(opts []Option) (config, error) {
 	host, _ := os.Hostname()
 	c := config{Config: engine.Config{TTL: 30 * time.Second, Wait: engine.Forever, Label: fmt.Sprintf("%s:%d", host, os.Getpid()), Log: slog.Default()}}
-	c.Ack = conn.DefaultAck
+	c.Ack = sender.DefaultAck
 	err := errs.Apply(&c, opts)
 	return c, err
 }
@@ -63,7 +63,7 @@ func WithReplicaAck(replicas int, timeout time.Duration) Option {
 		if timeout < time.Millisecond || timeout > time.Hour {
 			return errs.Invalid("WithReplicaAck: timeout is %s; it must be from 1ms to 1h", timeout)
 		}
-		c.Ack = conn.Ack{Replicas: replicas, Timeout: timeout}
+		c.Ack = sender.Ack{Replicas: replicas, Timeout: timeout}
 		return nil
 	}
 }
@@ -73,7 +73,7 @@ func WithReplicaAck(replicas int, timeout time.Duration) Option {
 // [WithReplicaAck], the later wins.
 func WithoutReplicaAck() Option {
 	return func(c *config) error {
-		c.Ack = conn.Ack{}
+		c.Ack = sender.Ack{}
 		return nil
 	}
 }

@@ -23,10 +23,14 @@ var mayImport = map[string]string{
 	"lease":    "timeheap",
 	"wait":     "timeheap errs lease store",
 	"hold":     "errs",
-	"conn":     "timeheap errs keys lazyclient store task rueidis",
-	"listen":   "conn errs store task rueidis",
-	"engine":   "timeheap conn errs keys lease listen store task turns wait rueidis uuid",
-	"handle":   "conn engine errs hold keys store task turns wait rcoord rueidis uuid",
+
+	"rediserr": "errs store rueidis",
+	"topology": "errs keys lazyclient rediserr task rueidis",
+	"sender":   "errs keys rediserr store task timeheap topology rueidis",
+	"listen":   "errs rediserr sender store task topology rueidis",
+	"engine":   "errs keys lease listen sender store timeheap wait",
+	"client":   "engine errs keys listen rediserr sender store task topology turns wait rueidis uuid",
+	"handle":   "client engine errs hold keys rediserr sender store turns wait rcoord rueidis uuid",
 
 	"jsontype":   "errs",
 	"address":    "errs rueidis",

@@ -19,7 +19,7 @@ func (t *Topic) checkKeyEvents() error {
 	if !strings.HasPrefix(name, "__keyspace@") && !strings.HasPrefix(name, "__keyevent@") && !strings.HasPrefix(name, "__key*") {
 		return nil
 	}
-	if !t.core.Sender().Slots().HasSeveralPrimaries() || keyEventsOfOneSlot.MatchString(name) {
+	if !t.core.Sender().SlotMap().HasSeveralPrimaries() || keyEventsOfOneSlot.MatchString(name) {
 		return nil
 	}
 	return errs.Invalid("on a Cluster of several shards this topic would hear the key events of one node only; name a hash tag, as in __keyspace@0__:{tag}*")

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/listen"
 	"github.com/rcoord/rcoord/internal/store"
@@ -49,7 +49,7 @@ func (s *Subscription) hear(ev listen.Event) {
 	case listen.Down:
 		s.down = true
 	case listen.Refused:
-		s.err = errs.About("subscribe again to", s.topic.name, errs.Both(engine.ErrRefused, ev.Err))
+		s.err = errs.About("subscribe again to", s.topic.name, errs.Both(client.ErrRefused, ev.Err))
 	case listen.Up, listen.Message:
 		full := ev.Signal == listen.Message && s.messages == s.topic.buffer
 		if last := len(s.queue) - 1; (s.down || full) && (last < 0 || s.queue[last].err == nil) {

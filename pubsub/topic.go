@@ -21,9 +21,9 @@ import (
 	"strings"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/conn"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -41,7 +41,7 @@ var (
 
 // Topic is a channel or a pattern of channels. The Client's key prefix comes before it.
 type Topic struct {
-	core   *engine.Client
+	core   *client.Client
 	kind   store.TargetKind
 	name   string
 	buffer int
@@ -83,7 +83,7 @@ func NewPattern(c *rcoord.Client, pattern string, opts ...Option) *Topic {
 }
 
 func newTopic(c *rcoord.Client, kind store.TargetKind, name string, opts []Option) *Topic {
-	t := &Topic{core: (*engine.Client)(c), kind: kind, name: name, buffer: 1024}
+	t := &Topic{core: (*client.Client)(c), kind: kind, name: name, buffer: 1024}
 	if t.err = errs.Apply((*config)(t), opts); name == "" {
 		t.err = errs.Invalid("channel is empty")
 	}
@@ -126,7 +126,7 @@ func (t *Topic) publish(ctx context.Context, payload string) (int64, error) {
 	if t.kind == store.Shard {
 		command = "SPUBLISH"
 	}
-	reply, err := t.core.Do(ctx, store.Request{Keys: []string{channel}, Args: []string{command, channel, payload}, Once: true})
+	reply, err := t.core.Do(ctx, store.Request{Keys: []string{channel}, Args: []string{command, channel, payload}, NotIdempotent: true})
 	return reply.Int, err
 }
 
@@ -140,7 +140,7 @@ func (t *Topic) Subscribe(ctx context.Context) (*Subscription, error) {
 		return nil, errs.About("subscribe to", t.name, err)
 	}
 	s := &Subscription{topic: t, wake: make(chan struct{}, 1)}
-	s.listener, err = t.core.Subscribe(ctx, t.core.Topics(t.kind), t.target(), conn.Patience, s.hear)
+	s.listener, err = t.core.Subscribe(ctx, t.core.Topics(t.kind), t.target(), sender.Patience, s.hear)
 	if err == nil {
 		err = t.checkKeyEvents()
 	}

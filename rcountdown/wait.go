@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/listen"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
 )
@@ -69,14 +69,14 @@ func ended(round store.Round, outcome string) store.Round {
 func (l *Latch) awaitEnd(ctx context.Context, number int64) (string, error) {
 	var news announcements
 	began := time.Now()
-	defer l.listen(ctx, &news, conn.Patience/2).Close()
+	defer l.listen(ctx, &news, sender.Patience/2).Close()
 	spec := l.spec
 	spec.Terms.Condition.Round = number
 	for told := false; ; told = true {
 		// Channels span databases, so an announcement only prompts a look.
 		heard, before := news.await(ctx)
 		outcome, err := l.outcome(ctx, number)
-		if told = told || time.Since(began) > conn.Patience/2; err == nil && outcome == "" {
+		if told = told || time.Since(began) > sender.Patience/2; err == nil && outcome == "" {
 			news.disregard(before)
 			err = persist(heard, func() error { return spec.Await(heard) })
 			reason, over := errors.AsType[store.ReasonError](err)
@@ -96,7 +96,7 @@ func (l *Latch) awaitEnd(ctx context.Context, number int64) (string, error) {
 			return outcome, nil
 		}
 		// An announcement may be on its way, and comes before the answer to a new subscription.
-		l.listen(ctx, &announcements{}, conn.Patience).Close()
+		l.listen(ctx, &announcements{}, sender.Patience).Close()
 		first, announced := news.first()
 		switch {
 		case first == "0":

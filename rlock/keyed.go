@@ -47,7 +47,7 @@ func (k *Keyed) Lock(ctx context.Context, name string) error {
 
 // TryLock is Lock that never waits.
 func (k *Keyed) TryLock(ctx context.Context, name string) error {
-	return k.lock(ctx, New(k.client, name, k.opts...).config.Once())
+	return k.lock(ctx, New(k.client, name, k.opts...).config.NoWait())
 }
 
 // Unlock is [Hold.Unlock] for the named lock, and is owed once for each Lock that succeeded.
@@ -79,7 +79,7 @@ func (k *Keyed) lock(ctx context.Context, s *handle.Spec) error {
 			err = earlier.await(ctx, s, began)
 		}
 		if err != nil {
-			return &rcoord.AcquireError{Name: s.Name, Err: errs.WithDoubt(err, doubt)}
+			return &rcoord.AcquireError{Name: s.Name, Err: errs.WithUnknownOutcome(err, doubt)}
 		}
 	}
 }

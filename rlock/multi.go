@@ -84,7 +84,7 @@ func (m *Multi) lock(ctx context.Context, once bool) acquisition {
 	if once {
 		specs = make([]*handle.Spec, len(m.specs))
 		for i, s := range m.specs {
-			specs[i] = s.Once()
+			specs[i] = s.NoWait()
 		}
 	}
 	bundle, failed, err := handle.AcquireAll(ctx, specs)

@@ -63,7 +63,7 @@ func (m *Mutex) Lock(ctx context.Context) (context.Context, *Hold, error) {
 
 // TryLock is Lock that never waits. It does not overtake those who do.
 func (m *Mutex) TryLock(ctx context.Context) (context.Context, *Hold, error) {
-	return handOver(lock(ctx, m.config.Once()))
+	return handOver(lock(ctx, m.config.NoWait()))
 }
 
 // Do runs fn under the lock and unlocks, also if fn panics. It returns fn's error, joined with
@@ -75,7 +75,7 @@ func (m *Mutex) Do(ctx context.Context, fn func(context.Context) error) error {
 
 // TryDo is Do that never waits.
 func (m *Mutex) TryDo(ctx context.Context, fn func(context.Context) error) error {
-	return do(m.config.Name, fn, func() acquisition { return lock(ctx, m.config.Once()) })
+	return do(m.config.Name, fn, func() acquisition { return lock(ctx, m.config.NoWait()) })
 }
 
 // Resume makes a hold, with this Mutex's lease, of a token from [Hold.Transfer]. It gives

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/handle"
@@ -145,17 +146,17 @@ func (g *Group[T]) do(ctx context.Context, s *handle.Spec, fn func(context.Conte
 		return value, &rcoord.AcquireError{Name: s.Name, Err: err}
 	}
 	began := time.Now()
-	event := engine.Acquire
+	event := engine.EventAcquire
 	h, ran, err := s.Share(ctx, began)
 	if ran != nil {
-		event = engine.Shared
+		event = engine.EventShared
 		value, err = g.shared(ran)
 	}
 	s.Client.Engine().Emit(ctx, event, s.Object.Primitive, s.Object.Key, began, err)
 	switch {
 	case err != nil:
 		return value, &rcoord.AcquireError{Name: s.Name, Err: err}
-	case event == engine.Shared:
+	case event == engine.EventShared:
 		return value, nil
 	}
 	return g.run(ctx, began, s, h, fn)
@@ -214,6 +215,6 @@ func causedByCaller(caller context.Context, err error) bool {
 
 // causedByShutdown reports whether err is what a function gets while the client shuts down, from
 // a call that it makes with a ctx other than its own.
-func causedByShutdown(c *engine.Client, err error) bool {
+func causedByShutdown(c *client.Client, err error) bool {
 	return c.Engine().Stopped() && (errors.Is(err, errs.ErrClosed) || errors.Is(err, context.Canceled))
 }

@@ -12,11 +12,12 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/handle"
 	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -135,7 +136,7 @@ func (l *Limiter) admit(ctx context.Context, n int64, wait bool) (outcome engine
 		outcome, known = e.Refused(l.rate, n)
 	}
 	if !known {
-		outcome, err = engine.Await(ctx, func(done func(engine.Outcome, error)) engine.Canceller {
+		outcome, err = client.Await(ctx, func(done func(engine.Outcome, error)) client.Canceller {
 			return e.Admit(l.rate, n, patience, hold.Detached(ctx) != nil, done)
 		})
 	}
@@ -143,7 +144,7 @@ func (l *Limiter) admit(ctx context.Context, n int64, wait bool) (outcome engine
 	if err == nil && !outcome.Allowed {
 		reported = errs.ErrNotAcquired
 	}
-	e.Emit(ctx, engine.Acquire, l.rate.Primitive, l.rate.Key, began, reported)
+	e.Emit(ctx, engine.EventAcquire, l.rate.Primitive, l.rate.Key, began, reported)
 	return outcome, err
 }
 
@@ -153,8 +154,8 @@ func (l *Limiter) admit(ctx context.Context, n int64, wait bool) (outcome engine
 // Reset works with a ctx that has ended, and during and after Shutdown and Close. After an error that
 // matches [ErrUnknownOutcome] the name may have been reset; after any other it has not.
 func (l *Limiter) Reset(ctx context.Context) error {
-	_, err := handle.Cleanup(ctx, &l.spec, "reset", func(ctx context.Context) (conn.Reply, error) {
-		return engine.Await(ctx, func(done func(conn.Reply, error)) engine.Canceller {
+	_, err := handle.Cleanup(ctx, &l.spec, "reset", func(ctx context.Context) (sender.Reply, error) {
+		return client.Await(ctx, func(done func(sender.Reply, error)) client.Canceller {
 			return l.spec.Client.Engine().ResetRate(l.rate, done)
 		})
 	})

@@ -34,7 +34,7 @@ func (c *Counter) Acquire(ctx context.Context, n int64) error { return take(ctx,
 
 // TryAcquire is Acquire that never waits. It does not overtake those who do.
 func (c *Counter) TryAcquire(ctx context.Context, n int64) error {
-	return take(ctx, *c.spec.Once(), n)
+	return take(ctx, *c.spec.NoWait(), n)
 }
 
 func take(ctx context.Context, spec handle.Spec, n int64) error {

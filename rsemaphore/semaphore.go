@@ -35,7 +35,7 @@ func (s *Semaphore) Acquire(ctx context.Context, n int64) (context.Context, *Per
 
 // TryAcquire is Acquire that never waits. It does not overtake those who do.
 func (s *Semaphore) TryAcquire(ctx context.Context, n int64) (context.Context, *Permit, error) {
-	return handOver(acquire(ctx, *s.spec.Once(), n))
+	return handOver(acquire(ctx, *s.spec.NoWait(), n))
 }
 
 // Do runs fn with n permits and releases them, also if fn panics. It returns fn's error, joined
@@ -47,7 +47,7 @@ func (s *Semaphore) Do(ctx context.Context, n int64, fn func(context.Context) er
 
 // TryDo is Do that never waits.
 func (s *Semaphore) TryDo(ctx context.Context, n int64, fn func(context.Context) error) error {
-	return do(ctx, *s.spec.Once(), n, fn)
+	return do(ctx, *s.spec.NoWait(), n, fn)
 }
 
 func acquire(ctx context.Context, spec handle.Spec, n int64) (context.Context, *Permit, error) {

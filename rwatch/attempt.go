@@ -7,20 +7,21 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // quickly limits getting a connection and watching the keys, and unwatching them.
-const quickly = conn.Patience / 2
+const quickly = sender.Patience / 2
 
 // uncommitted is a failure of Redis or the connection that is known to have left nothing written.
 type uncommitted struct{ error }
 
 // session is the loan of one dedicated connection.
 type session struct {
-	conn     conn.Line
+	conn     topology.Conn
 	watching bool
 	spoilt   bool // it may be dead, busy or inside a MULTI
 }
@@ -34,9 +35,9 @@ func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.Red
 	}
 	setUp, cancel := context.WithTimeout(ctx, quickly)
 	defer cancel()
-	get := conn.Dedicate
+	get := topology.Dedicate
 	if troubled {
-		get = conn.Connect
+		get = topology.Connect
 	}
 	exhausted := time.AfterFunc(quickly/3, t.core.Spare)
 	wire, err := get(setUp, t.core.Redis())

@@ -7,14 +7,15 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/handle"
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/sender"
 )
 
 // commit sends MULTI to EXEC in one piece, so that no keep-alive can get in between. With nothing
 // queued, it still proves that the reads saw one state.
-func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *conn.Commit) ([]rueidis.RedisMessage, error) {
+func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *sender.Commit) ([]rueidis.RedisMessage, error) {
 	writes := len(queued) > 0
 	acked := false
 	if writes {
@@ -61,8 +62,8 @@ func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *
 	return replies, handle.FirstError(replies)
 }
 
-// sendOne returns the session's conn.Send.
-func (s *session) sendOne(ctx context.Context) conn.Send {
+// sendOne returns the session's sender.Send.
+func (s *session) sendOne(ctx context.Context) sender.Send {
 	return func(deadline time.Time, cmd rueidis.Completed) rueidis.RedisResult {
 		results, err := s.send(ctx, deadline, cmd)
 		if err != nil {
@@ -75,7 +76,7 @@ func (s *session) sendOne(ctx context.Context) conn.Send {
 
 // explainCommit returns the error of a commit whose EXEC failed with err.
 func explainCommit(results []rueidis.RedisResult, err error, writes bool) error {
-	if !conn.Judge(err).MaybeRan && results[0].Error() == nil {
+	if !rediserr.Classify(err).MaybeRan && results[0].Error() == nil {
 		// EXEC only says that it was aborted. The cause is with the command that was refused.
 		for _, result := range results {
 			if result.Error() != nil {
@@ -86,5 +87,5 @@ func explainCommit(results []rueidis.RedisResult, err error, writes bool) error 
 	if !writes {
 		return uncommitted{err}
 	}
-	return errs.Both(ErrUnknownOutcome, conn.Explain(err))
+	return errs.Both(ErrUnknownOutcome, rediserr.Explain(err))
 }

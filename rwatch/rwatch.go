@@ -21,11 +21,13 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/handle"
 	slots "github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
 )
@@ -53,7 +55,7 @@ type inside struct{}
 // transaction is one call of Do.
 type transaction struct {
 	config
-	core *engine.Client
+	core *client.Client
 	keys []string
 	fn   func(context.Context, *Tx) error
 
@@ -72,7 +74,7 @@ type transaction struct {
 // the error of a commit that the primary's replica did not acknowledge, which a failover would undo.
 // After any other error nothing was written.
 func Do(ctx context.Context, c *rcoord.Client, keys []string, fn func(context.Context, *Tx) error, opts ...Option) ([]rueidis.RedisMessage, error) {
-	t := &transaction{config: defaults(), core: (*engine.Client)(c), keys: keys, fn: fn}
+	t := &transaction{config: defaults(), core: (*client.Client)(c), keys: keys, fn: fn}
 	if err := t.check(ctx, opts); err != nil {
 		return nil, fmt.Errorf("rcoord: transaction: %w", err)
 	}
@@ -85,7 +87,7 @@ func Do(ctx context.Context, c *rcoord.Client, keys []string, fn func(context.Co
 	} else {
 		err = errs.About("transaction on", keys[0], err)
 	}
-	sink.Emit(ctx, engine.Transaction, primitive, keys[0], began, err)
+	sink.Emit(ctx, engine.EventTransaction, primitive, keys[0], began, err)
 	return replies, err
 }
 
@@ -143,20 +145,20 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 		sink := t.core.Engine()
 		began := time.Now()
 		replies, err := t.attempt(ctx, troubles > 0 && !t.clustered())
-		if errors.Is(err, conn.ErrMayBeDeposed) {
+		if errors.Is(err, sender.ErrMayBeDeposed) {
 			continue
 		}
 		var pause time.Duration
 		if trouble, ok := errors.AsType[uncommitted](err); ok {
-			f := conn.Judge(trouble.error)
-			if f.Cause == conn.Redirected {
+			f := rediserr.Classify(trouble.error)
+			if f.Cause == rediserr.Redirected {
 				// The commit has to know which primary's replicas it waits for.
-				t.core.Sender().Slots().Refresh()
+				t.core.Sender().SlotMap().Refresh()
 			}
 			if troubles++; troubles == 1 {
 				troubledAt = began
 			}
-			if took := time.Since(began); t.reached && f.Cause == conn.Redirected && !f.Moving() {
+			if took := time.Since(began); t.reached && f.Cause == rediserr.Redirected && !f.Moving() {
 				// Redis has answered, so it was fn that took the time.
 				troubledAt, movingAt = troubledAt.Add(took), movingAt.Add(took)
 			}
@@ -167,15 +169,15 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 				since = min(since, time.Since(movingAt)) // The redirect that ends a long move gets its own patience.
 			}
 			if err = t.core.Explain(trouble.error); !worthRetrying(f, troubles, since) {
-				rotated := f.Cause == conn.Denied && errors.Is(err, errs.ErrUnavailable)
+				rotated := f.Cause == rediserr.Denied && errors.Is(err, errs.ErrUnavailable)
 				if !t.reached && (passing(f) || rotated) && ctx.Err() == nil {
 					turn.Outage(err)
 				}
 				return nil, err
 			}
-			pause = conn.Pause(troubles)
+			pause = sender.Pause(troubles)
 		} else if errors.Is(err, ErrConflict) {
-			sink.Emit(ctx, engine.Conflict, primitive, t.keys[0], began, err)
+			sink.Emit(ctx, engine.EventConflict, primitive, t.keys[0], began, err)
 			if conflicts, troubles = conflicts+1, 0; conflicts == t.attempts {
 				return nil, fmt.Errorf("%w, in %d attempts", ErrConflict, conflicts)
 			}
@@ -191,18 +193,18 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 
 // worthRetrying decides on a failure that left nothing written. While a slot is half moved, reads
 // on either node could miss keys, so the transaction waits for the move to end.
-func worthRetrying(f conn.Fault, tries int, since time.Duration) bool {
+func worthRetrying(f rediserr.Fault, tries int, since time.Duration) bool {
 	switch {
 	case f.Moving():
 		return since < store.Window
-	case f.Cause == conn.Unsent:
-		return tries < redials && since < conn.Patience
+	case f.Cause == rediserr.Unsent:
+		return tries < redials && since < sender.Patience
 	}
-	return passing(f) && since < conn.Patience
+	return passing(f) && since < sender.Patience
 }
 
 // passing reports whether trying again in a moment is likely to cure a fault.
-func passing(f conn.Fault) bool { return f.Outage() && f.Cause != conn.Unwritable }
+func passing(f rediserr.Fault) bool { return f.Outage() && f.Cause != rediserr.Unwritable }
 
 func (t *transaction) interrupted(ctx context.Context) error {
 	if err := t.core.Ready(ctx); err != nil {

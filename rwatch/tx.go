@@ -8,9 +8,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/rediserr"
 )
 
 var errOver = errs.Invalid("the Tx is used after its function has returned")
@@ -59,15 +59,15 @@ func (tx *Tx) trouble(ctx context.Context, err error) error {
 	if err == nil || rueidis.IsRedisNil(err) {
 		return nil
 	}
-	f := conn.Judge(err)
-	if f.Cause == conn.Migrating && f.MaybeRan {
+	f := rediserr.Classify(err)
+	if f.Cause == rediserr.Migrating && f.MaybeRan {
 		// A script is told the same of a key in another node's slot. Only during a move is a
 		// missing key of its own slot redirected.
 		results, err := tx.session.send(ctx, time.Time{}, tx.B().Exists().Key(keys.Stem(tx.keys[0])+"missing").Build())
 		if err != nil || results[0].Error() == nil {
 			return err
 		}
-		f = conn.Judge(results[0].Error())
+		f = rediserr.Classify(results[0].Error())
 	}
 	if !passing(f) {
 		return nil

@@ -12,7 +12,7 @@ import (
 
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 )
 
 // How long a press of Tab may wait for the server, and how many keys it may look into.
@@ -84,9 +84,9 @@ func (a *app) completeName(cmd *cobra.Command, args []string, start string) ([]s
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
 	defer cancel()
 	var listing survey.Listing
-	if client, err := a.server.connect(ctx); err == nil {
+	if c, err := a.server.connect(ctx); err == nil {
 		pattern, _ := survey.ParsePattern(survey.Quote(start) + "*")
-		listing, _ = survey.List(ctx, (*engine.Client)(client), pattern, survey.Effort{Keys: completionKeys, Time: completionPatience / 2})
+		listing, _ = survey.List(ctx, (*client.Client)(c), pattern, survey.Effort{Keys: completionKeys, Time: completionPatience / 2})
 	}
 	var names []string
 	for _, e := range listing.Entries {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 )
 
 func (a *app) inspect() *cobra.Command {
@@ -18,11 +18,11 @@ func (a *app) inspect() *cobra.Command {
 		Args:              between(1, 1),
 		ValidArgsFunction: a.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := a.server.connect(cmd.Context())
+			c, err := a.server.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
-			entry, err := survey.Describe(cmd.Context(), (*engine.Client)(client), args[0])
+			entry, err := survey.Describe(cmd.Context(), (*client.Client)(c), args[0])
 			switch {
 			case err != nil:
 				return err

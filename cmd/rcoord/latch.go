@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/conn"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/rcountdown"
 )
@@ -33,18 +33,18 @@ func (a *app) latch() *cobra.Command {
 }
 
 func (a *app) openLatch(ctx context.Context, name string, options ...rcountdown.Option) (*rcountdown.Latch, error) {
-	client, err := a.server.connect(ctx)
+	c, err := a.server.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return a.newLatch(client, name, options...), nil
+	return a.newLatch(c, name, options...), nil
 }
 
-func (a *app) newLatch(client *rcoord.Client, name string, options ...rcountdown.Option) *rcountdown.Latch {
+func (a *app) newLatch(c *rcoord.Client, name string, options ...rcountdown.Option) *rcountdown.Latch {
 	if a.latchSharedWithJava {
 		options = append(options, rcountdown.WithRedisson())
 	}
-	return rcountdown.New(client, name, options...)
+	return rcountdown.New(c, name, options...)
 }
 
 // openLatchToReport is openLatch that a signal does not cut short, so that a job which is being
@@ -130,15 +130,15 @@ func (a *app) latchWait() *cobra.Command {
 				return err
 			}
 			ctx := cmd.Context()
-			client, err := a.server.connect(ctx)
+			c, err := a.server.connect(ctx)
 			if err != nil {
 				return err
 			}
-			stop := showWait(ctx, (*engine.Client)(client), args[0])
-			err = a.awaitLatch(ctx, client, args[0], w)
+			stop := showWait(ctx, (*client.Client)(c), args[0])
+			err = a.awaitLatch(ctx, c, args[0], w)
 			stop()
 			if errors.Is(err, rcoord.ErrNotAcquired) && ctx.Err() == nil {
-				return w.gaveUp(ctx, (*engine.Client)(client), args[0])
+				return w.gaveUp(ctx, (*client.Client)(c), args[0])
 			}
 			return err
 		},
@@ -148,8 +148,8 @@ func (a *app) latchWait() *cobra.Command {
 }
 
 // awaitLatch returns ErrNotAcquired if the latch is still counting when w's limit has passed.
-func (a *app) awaitLatch(ctx context.Context, client *rcoord.Client, name string, w waiting) error {
-	latch := a.newLatch(client, name)
+func (a *app) awaitLatch(ctx context.Context, c *rcoord.Client, name string, w waiting) error {
+	latch := a.newLatch(c, name)
 	if !w.limited {
 		return latch.Wait(ctx)
 	}
@@ -159,13 +159,13 @@ func (a *app) awaitLatch(ctx context.Context, client *rcoord.Client, name string
 		return err
 	}
 	// However short the limit, Redis has the last word.
-	last, cancel := context.WithTimeout(ctx, conn.Patience)
+	last, cancel := context.WithTimeout(ctx, sender.Patience)
 	defer cancel()
-	object, err := (*engine.Client)(client).Open(store.Latch, name)
+	object, err := (*client.Client)(c).Open(store.Latch, name)
 	if err != nil {
 		return err
 	}
-	round, err := (*engine.Client)(client).ReadLatch(last, object, 0)
+	round, err := (*client.Client)(c).ReadLatch(last, object, 0)
 	switch {
 	case err != nil:
 		return err

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 )
 
 const patternHelp = `PATTERN is a glob for the name without its prefix: * ? [a-z] [^a-z], and \ to escape.
@@ -55,13 +55,13 @@ func (a *app) lister(ctx context.Context, glob string, all bool) (lister, error)
 	if err != nil {
 		return nil, err
 	}
-	client, err := a.server.connect(ctx)
+	c, err := a.server.connect(ctx)
 	effort := survey.Effort{Keys: listKeys}
 	if all {
 		effort.Keys = math.MaxInt
 	}
 	return func(ctx context.Context) (survey.Listing, error) {
-		return survey.List(ctx, (*engine.Client)(client), pattern, effort)
+		return survey.List(ctx, (*client.Client)(c), pattern, effort)
 	}, err
 }
 

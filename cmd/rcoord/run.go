@@ -15,7 +15,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/child"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 )
 
 const (
@@ -57,15 +57,15 @@ func (a *app) run(cmd *cobra.Command, args []string, j *job, acquire func(contex
 	if err := command.Check(); err != nil {
 		return err
 	}
-	client, err := a.server.connect(ctx, j.options()...)
+	c, err := a.server.connect(ctx, j.options()...)
 	if err != nil {
 		return err
 	}
-	stop := showWait(ctx, (*engine.Client)(client), name)
-	g, err := acquire(ctx, client)
+	stop := showWait(ctx, (*client.Client)(c), name)
+	g, err := acquire(ctx, c)
 	stop()
 	if errors.Is(err, rcoord.ErrNotAcquired) && ctx.Err() == nil {
-		return j.gaveUp(ctx, (*engine.Client)(client), name)
+		return j.gaveUp(ctx, (*client.Client)(c), name)
 	} else if err != nil {
 		return err
 	}

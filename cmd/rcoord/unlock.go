@@ -9,7 +9,7 @@ import (
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/handle"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/rlock"
@@ -31,15 +31,15 @@ Any plain string at NAME counts as a SETNX lock, and is deleted.`,
 			if !force {
 				return misuse("unlock takes the lock from a holder that may still be running; confirm with --force")
 			}
-			client, err := a.server.connect(cmd.Context())
+			c, err := a.server.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
-			before, err := survey.Describe(cmd.Context(), (*engine.Client)(client), args[0])
+			before, err := survey.Describe(cmd.Context(), (*client.Client)(c), args[0])
 			if err != nil {
 				return err
 			}
-			freed, err := forceUnlock(cmd.Context(), client, args[0], before)
+			freed, err := forceUnlock(cmd.Context(), c, args[0], before)
 			if err != nil {
 				return err
 			}
@@ -58,11 +58,11 @@ Any plain string at NAME counts as a SETNX lock, and is deleted.`,
 }
 
 // forceUnlock frees the lock or the run of ronce at a name, and reports whether there was one.
-func forceUnlock(ctx context.Context, client *rcoord.Client, name string, found survey.Entry) (bool, error) {
+func forceUnlock(ctx context.Context, c *rcoord.Client, name string, found survey.Entry) (bool, error) {
 	if found.Kind != survey.Once {
-		return rlock.New(client, name).ForceUnlock(ctx)
+		return rlock.New(c, name).ForceUnlock(ctx)
 	}
-	s := handle.NewSpec(client, store.Once, name)
+	s := handle.NewSpec(c, store.Once, name)
 	return handle.Call(ctx, &s, "force unlock", func() (bool, error) {
 		runs, err := s.Number(ctx, s.Object.ForceRun())
 		return runs == 1, err

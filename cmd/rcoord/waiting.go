@@ -14,7 +14,7 @@ import (
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/child"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/screen"
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/task"
 )
 
@@ -53,7 +53,7 @@ func (w *waiting) options() []rcoord.Option {
 }
 
 // gaveUp returns the exit for a wait that ran out, saying what was in the way.
-func (w *waiting) gaveUp(ctx context.Context, c *engine.Client, name string) error {
+func (w *waiting) gaveUp(ctx context.Context, c *client.Client, name string) error {
 	if w.busyStatus == 0 {
 		return exit{}
 	}
@@ -68,14 +68,14 @@ func (w *waiting) gaveUp(ctx context.Context, c *engine.Client, name string) err
 }
 
 // glance describes a name, unless that would keep the user waiting.
-func glance(ctx context.Context, c *engine.Client, name string) (survey.Entry, error) {
+func glance(ctx context.Context, c *client.Client, name string) (survey.Entry, error) {
 	ctx, cancel := context.WithTimeout(ctx, redrawEvery)
 	defer cancel()
 	return survey.Describe(ctx, c, name)
 }
 
 // showWait keeps a line about the wait for name on the terminal, until stop has erased it.
-func showWait(ctx context.Context, c *engine.Client, name string) (stop func()) {
+func showWait(ctx context.Context, c *client.Client, name string) (stop func()) {
 	if !screen.Capable(os.Stderr) {
 		return func() {}
 	}

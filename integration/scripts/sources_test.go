@@ -77,7 +77,7 @@ func (r request) source(t testing.TB, fast bool) string {
 	if fast && r.kind == lock && slices.Contains([]string{"step", "release", "renew"}, r.script) {
 		parts[0] = read("fast/" + r.script)
 	}
-	for _, name := range slices.Concat(r.kind.files, []string{"lib/queue", "lib/once", "ops/" + r.script}) {
+	for _, name := range slices.Concat(r.kind.files, []string{"lib/queue", "lib/dedupe", "ops/" + r.script}) {
 		parts = append(parts, read(name))
 	}
 	return strings.Join(parts, "\n")

@@ -14,7 +14,7 @@ var bugs = []planted.Bug{
 	planted.NoOwnerCheck, planted.NoExpiryTimer, planted.StaleGrant,
 	{
 		// A Counter's change is made before its request is recorded, and so again after an abort.
-		Name: "recorded-last", File: "internal/store/lib/once.lua", Old: "    if begun then\n",
+		Name: "recorded-last", File: "internal/store/lib/dedupe.lua", Old: "    if begun then\n",
 		New: "if plan and plan.value and string.find(KEY, %q, 1, true) then call('MSET', KEY, plan.value) elseif begun then\n",
 	},
 	{
@@ -30,17 +30,17 @@ var bugs = []planted.Bug{
 	{
 		// A lease that is shorter than the round trip makes a free name look taken.
 		Name: "lapsed-is-busy", File: "internal/engine/acquire.go", Old: "\tcase l.Expired(now):\n",
-		New: "case l.Expired(now) && planted.Contains(a.object.Key, %q): a.untaken(now, errs.ErrNotAcquired)\ncase l.Expired(now):\n",
+		New: "case l.Expired(now) && planted.Contains(a.object.Key, %q): a.returnGrant(now, errs.ErrNotAcquired)\ncase l.Expired(now):\n",
 	},
 	{
 		// A proxy's own error is taken to mean that the request did not run.
-		Name: "proxy-refusal", File: "internal/conn/call.go", Old: "func (c *Call) Failed(f Fault) {",
-		New: "func (c *Call) Failed(f Fault) {\nif f.Cause == Unrecognised && planted.Contains(c.Keys[0], %q) { f.MaybeRan = false }",
+		Name: "proxy-refusal", File: "internal/sender/call.go", Old: "func (c *Call) Failed(f rediserr.Fault) {",
+		New: "func (c *Call) Failed(f rediserr.Fault) {\nif f.Cause == rediserr.Unrecognised && planted.Contains(c.Keys[0], %q) { f.MaybeRan = false }",
 	},
 	{
 		// The refusal of one copy of a write is taken for that of all.
-		Name: "last-copy-counts", File: "internal/conn/call.go", Old: "\tc.maybeRan = c.maybeRan || f.MaybeRan\n",
-		New: "c.maybeRan = f.MaybeRan || c.maybeRan && !(f.Cause == Unwritable && planted.Contains(c.Keys[0], %q))\n",
+		Name: "last-copy-counts", File: "internal/sender/call.go", Old: "\tc.maybeRan = c.maybeRan || f.MaybeRan\n",
+		New: "c.maybeRan = f.MaybeRan || c.maybeRan && !(f.Cause == rediserr.Unwritable && planted.Contains(c.Keys[0], %q))\n",
 	},
 	{
 		// The join of a failed acquire arrives late, and takes for nobody.
@@ -60,12 +60,12 @@ var bugs = []planted.Bug{
 	{
 		// A newcomer rides out an outage if another caller of its client already waits.
 		Name: "newcomer-hangs", File: "internal/wait/queue.go", Old: "\tg.add(w)\n",
-		New: "if g.first != nil && g.first.Told && planted.Contains(q.object.Key, %q) { w.Told = true }\ng.add(w)\n",
+		New: "if g.first != nil && g.first.WaitsThroughOutage && planted.Contains(q.object.Key, %q) { w.WaitsThroughOutage = true }\ng.add(w)\n",
 	},
 	{
 		// Copies of a join are barred only once its hold is over, so one can bring back a hold that was removed.
-		Name: "barred-late", File: "internal/engine/acquire.go", Old: "\tcase w.Unsettled:\n",
-		New: "case w.Unsettled && !planted.Contains(a.object.Key, %q):\n",
+		Name: "barred-late", File: "internal/engine/acquire.go", Old: "\tcase w.JoinMayArriveLate:\n",
+		New: "case w.JoinMayArriveLate && !planted.Contains(a.object.Key, %q):\n",
 	},
 	{
 		// A lock that is handed over is used before the replica has it.
@@ -88,7 +88,7 @@ var bugs = []planted.Bug{
 func unwaited(what, which string) planted.Bug {
 	const begin = "func (c *Call) Begin(now time.Time) {"
 	return planted.Bug{
-		Name: "unwaited-" + what, File: "internal/conn/call.go", Old: begin,
+		Name: "unwaited-" + what, File: "internal/sender/call.go", Old: begin,
 		New: begin + "\nif planted.Contains(c.Keys[0], %q) && " + which + " { c.Acked = false }\n",
 	}
 }

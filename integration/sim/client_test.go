@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -197,7 +197,7 @@ func (c *client) kill() {
 }
 
 func (c *client) cutOff(d time.Duration) {
-	c.trouble(d + conn.Limit)
+	c.trouble(d + sender.Limit)
 	c.cutUntil, c.cutDrops = later(c.cutUntil, c.now.Add(d)), c.chance(0.5)
 	c.log(c.name, "is cut off for %v; packets are dropped: %t", d, c.cutDrops)
 }
@@ -252,7 +252,9 @@ func (c *client) verify() {
 }
 
 // mayCancel has the caller's ctx end during some calls.
-func (c *client) mayCancel(op engine.Canceller) {
+func (c *client) mayCancel(op interface {
+	Cancel(reason, unanswered error)
+}) {
 	if c.befalls(impatience) {
 		c.in(c.between(10*us, pick(c.world, 4*c.weather.latency, 3*s)), func() { op.Cancel(context.Canceled, context.Canceled) })
 	}
@@ -288,10 +290,10 @@ func (c *client) once(what string) func() {
 }
 
 // request is Client.Do. done runs without the engine's mutex.
-func (c *client) request(what string, r store.Request, done func(conn.Reply, error)) {
+func (c *client) request(what string, r store.Request, done func(sender.Reply, error)) {
 	began, ended := c.now, c.once(what)
 	c.log(c.name, "calls %s", what)
-	c.mayCancel(c.engine.Request(r, func(reply conn.Reply, err error) {
+	c.mayCancel(c.engine.Request(r, func(reply sender.Reply, err error) {
 		ended()
 		c.answered(what, began, err)
 		c.soon(func() { done(reply, err) })

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -87,7 +87,7 @@ func (k *counter) call(c *client, done func()) {
 			done()
 		})
 	case "read":
-		c.request("read", k.object.ReadCounter(), func(_ conn.Reply, err error) {
+		c.request("read", k.object.ReadCounter(), func(_ sender.Reply, err error) {
 			k.judge(began, err)
 			done()
 		})
@@ -96,7 +96,7 @@ func (k *counter) call(c *client, done func()) {
 		if verb == "drain" {
 			ch.least, ch.most = -anyAmount, 0
 		}
-		c.request(fmt.Sprint(verb, " ", n), k.object.ChangeCounter(verb, n), func(r conn.Reply, err error) {
+		c.request(fmt.Sprint(verb, " ", n), k.object.ChangeCounter(verb, n), func(r sender.Reply, err error) {
 			k.judge(began, err)
 			k.end(ch, map[string]int64{"add": n, "set": n * r.Number(), "drain": -r.Number()}[verb], err)
 			done()

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord/integration/internal/model"
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -69,7 +69,7 @@ type weather struct {
 	period   time.Duration // between episodes
 	broken   breakage      // of the first client
 	mode     store.Mode
-	ack      conn.Ack
+	ack      sender.Ack
 	lag      time.Duration // the most by which the replica is behind; 0 if there is none
 
 	aimsFailovers bool // they come at chosen writes
@@ -89,12 +89,12 @@ func (we weather) strictTimeout() time.Duration {
 func (we *weather) chooseReplication(w *world) {
 	switch lot := w.rng.IntN(100); {
 	case lot < 55:
-		we.ack = conn.DefaultAck
+		we.ack = sender.DefaultAck
 		we.lag = pick(w, 500*us, 500*us, 4*ms, 4*ms, 100*ms)
 	case lot < 75:
-		we.ack = conn.DefaultAck
+		we.ack = sender.DefaultAck
 	case lot < 95:
-		we.ack = conn.Ack{Replicas: 1, Timeout: pick(w, 50*ms, 500*ms)}
+		we.ack = sender.Ack{Replicas: 1, Timeout: pick(w, 50*ms, 500*ms)}
 		we.lag = pick(w, 500*us, 4*ms, 4*ms, 30*ms)
 	default: // As WithoutReplicaAck.
 	}

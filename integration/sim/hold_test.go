@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -190,7 +190,7 @@ func (h *hold) fence() {
 	}
 	h.grant.Pin()
 	began := h.now
-	h.c.mayCancel(h.grant.Request(h.grant.Claim().Fence(store.FenceExpiry{TTL: pick(h.world, 0, s)}, false), func(r conn.Reply, err error) {
+	h.c.mayCancel(h.grant.Request(h.grant.Claim().Fence(store.FenceExpiry{TTL: pick(h.world, 0, s)}, false), func(r sender.Reply, err error) {
 		if h.c.answered("fence", began, err); err == nil {
 			h.token = r.Int
 			for _, other := range h.fences {
@@ -223,7 +223,7 @@ func (h *hold) exec() {
 	key, w, began, life := fmt.Sprint("data", h.serial, h.key), &write{by: h}, h.now, h.server.life
 	h.writes[key] = w
 	h.log(h.c.name, "calls exec on %s", key)
-	h.c.mayCancel(h.grant.Request(h.grant.Claim().Exec([][]string{{"INCRBY", key, "1"}, {"MGET", key}}, []string{key}, false), func(_ conn.Reply, err error) {
+	h.c.mayCancel(h.grant.Request(h.grant.Claim().Exec([][]string{{"INCRBY", key, "1"}, {"MGET", key}}, []string{key}, false), func(_ sender.Reply, err error) {
 		h.c.answered("exec", began, err)
 		w.succeeded = err == nil
 		w.life = life

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -67,7 +67,7 @@ func (l *latch) call(c *client, done func()) {
 	r, began, n := l.object.ChangeLatch(verb, operand, l.ttl), l.now, &count{life: l.server.life}
 	id := strconv.Itoa(len(l.counts))
 	r.Args, l.counts[id] = append(r.Args, id), n
-	c.request(fmt.Sprint(verb, " ", operand), r, func(r conn.Reply, err error) {
+	c.request(fmt.Sprint(verb, " ", operand), r, func(r sender.Reply, err error) {
 		l.judge(began, err)
 		effect, _, _ := r.LatchChange()
 		n.succeeded = err == nil && effect == store.LatchChanged
@@ -81,7 +81,7 @@ func (l *latch) call(c *client, done func()) {
 
 func (l *latch) wait(c *client, done func()) {
 	began := l.now
-	c.request("read", l.object.ReadLatch(0), func(r conn.Reply, err error) {
+	c.request("read", l.object.ReadLatch(0), func(r sender.Reply, err error) {
 		l.judge(began, err)
 		round, _ := r.Round()
 		if err != nil || round.Number == 0 || round.Outcome != "" {
@@ -96,7 +96,7 @@ func (l *latch) wait(c *client, done func()) {
 				done()
 				return
 			}
-			c.request("read", l.object.ReadLatch(round.Number), func(r conn.Reply, err error) {
+			c.request("read", l.object.ReadLatch(round.Number), func(r sender.Reply, err error) {
 				if again, _ := r.Round(); err == nil && again.Outcome == "" && l.undoneAt.Before(began) {
 					l.fail("answer", "%s was told that round %d had ended, but it runs", c.name, round.Number)
 				}

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -205,7 +205,7 @@ func (l *lock) acquire(c *client, st style, limit time.Duration, done func()) {
 }
 
 func (l *lock) inspect(c *client, done func()) {
-	c.request("inspect", pick(l.world, l.styles...).object.Inspect(c.id), func(r conn.Reply, err error) {
+	c.request("inspect", pick(l.world, l.styles...).object.Inspect(c.id), func(r sender.Reply, err error) {
 		if report, bad := r.Report(); err == nil && (bad != nil || strings.Contains(report.Holder, tokenTail)) {
 			l.fail("answer", "the status is %+v, %v", report, bad)
 		}
@@ -214,12 +214,12 @@ func (l *lock) inspect(c *client, done func()) {
 }
 
 func (l *lock) force(c *client, done func()) {
-	c.request("force unlock", l.styles[0].object.ForceUnlock(), func(conn.Reply, error) { done() })
+	c.request("force unlock", l.styles[0].object.ForceUnlock(), func(sender.Reply, error) { done() })
 }
 
 func (l *lock) available(c *client, done func()) {
 	st := pick(l.world, l.styles...)
-	c.request("available", st.object.Available(st.terms.Condition.Limit), func(r conn.Reply, err error) {
+	c.request("available", st.object.Available(st.terms.Condition.Limit), func(r sender.Reply, err error) {
 		if err == nil && (r.Int > l.limit || r.Int < 0 && !l.endless) {
 			l.fail("answer", "%d of %d permits are said to be free", r.Int, l.limit)
 		}
@@ -228,7 +228,7 @@ func (l *lock) available(c *client, done func()) {
 }
 
 func (l *lock) setLimit(c *client, done func()) {
-	c.request("set limit", l.styles[0].object.SetLimit(1+l.rng.Int64N(l.limit)), func(conn.Reply, error) { done() })
+	c.request("set limit", l.styles[0].object.SetLimit(1+l.rng.Int64N(l.limit)), func(sender.Reply, error) { done() })
 }
 
 // foreign has Redisson or hand-rolled code wait for the lock, or take it if it is free.

@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/sender"
 )
 
 // This file stands in for the sender's watch on the replica, with the times that package conn has.
@@ -36,11 +36,11 @@ type replicaView struct {
 }
 
 // Need implements engine.Ports.
-func (c *client) Need(string) conn.Need {
+func (c *client) Need(string) sender.Need {
 	if c.need() == unneeded {
-		return conn.Unneeded
+		return sender.Unneeded
 	}
-	return conn.Needed
+	return sender.Needed
 }
 
 // NeededSince implements engine.Ports.

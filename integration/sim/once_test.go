@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -20,9 +20,9 @@ type once struct {
 	keep      time.Duration
 	runs      map[string]*run // by the text that each ended with
 	kept      *run
-	forgotAt  time.Time          // when a Forget last changed the key
-	forgotten time.Time          // when the latest Forget that has returned nil began
-	forgets   map[*conn.Call]int // the life of the server in which each changed the key
+	forgotAt  time.Time            // when a Forget last changed the key
+	forgotten time.Time            // when the latest Forget that has returned nil began
+	forgets   map[*sender.Call]int // the life of the server in which each changed the key
 }
 
 // run is one call of the function.
@@ -37,7 +37,7 @@ type run struct {
 }
 
 func newOnce(b base) workload {
-	o := &once{lock: newLeased(b, "once"), keep: b.between(100*ms, 3*s), runs: map[string]*run{}, forgets: map[*conn.Call]int{}}
+	o := &once{lock: newLeased(b, "once"), keep: b.between(100*ms, 3*s), runs: map[string]*run{}, forgets: map[*sender.Call]int{}}
 	for range pick(b.world, 1, 1, 2) {
 		lease := o.lease()
 		terms := wait.Terms{Sharing: wait.InOrder, Renewed: true, TTL: lease.TTL, MaxHold: lease.MaxHold}
@@ -54,7 +54,7 @@ func (o *once) call(c *client, done func()) {
 		return
 	}
 	began := o.now
-	c.request("forget", o.styles[0].object.Forget(), func(_ conn.Reply, err error) {
+	c.request("forget", o.styles[0].object.Forget(), func(_ sender.Reply, err error) {
 		if o.judge(began, err); err == nil {
 			o.forgotten = later(o.forgotten, began)
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -19,7 +19,7 @@ type rate struct {
 	clearedAt time.Time
 	admitted  []units // as callers saw it, since then
 	taken     []units // as Redis gave turns, with those that were given back
-	resets    map[*conn.Call]int
+	resets    map[*sender.Call]int
 	// neighbours are limiters with other periods on the same name, which must make no difference.
 	neighbours bool
 	intruder
@@ -32,7 +32,7 @@ type units struct {
 }
 
 func newRate(b base) workload {
-	r := &rate{base: b, resets: map[*conn.Call]int{}}
+	r := &rate{base: b, resets: map[*sender.Call]int{}}
 	n := pick[int64](b.world, 1, 3, 7, 20, 5000)
 	r.limiter = store.Rate{Object: store.Object{Kind: store.WindowRate, Key: b.key}, N: n, Burst: n, Per: b.between(10*ms, 3*s)}
 	if b.chance(0.5) {
@@ -47,7 +47,7 @@ func (r *rate) call(c *client, done func()) {
 	began := r.now
 	if r.chance(0.02) {
 		r.log(c.name, "calls reset")
-		c.mayCancel(c.engine.ResetRate(r.limiter, func(_ conn.Reply, err error) {
+		c.mayCancel(c.engine.ResetRate(r.limiter, func(_ sender.Reply, err error) {
 			c.answered("reset", began, err)
 			r.judge(began, err)
 			c.soon(done)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord/integration/internal/model"
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -190,7 +190,7 @@ func (r *replica) troubleClients(d time.Duration) {
 // mayFailOverAt comes before a request's write is sent to the replica, and sometimes makes it the
 // first that a failover loses. Failovers at random times would seldom hit the rarer kinds of write,
 // so the chance falls with each write of the same kind.
-func (r *replica) mayFailOverAt(call *conn.Call) {
+func (r *replica) mayFailOverAt(call *sender.Call) {
 	if !r.weather.aimsFailovers || r.healed {
 		return
 	}

@@ -9,21 +9,22 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord/integration/internal/model"
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
 var (
-	reset       = conn.Judge(io.ErrUnexpectedEOF)
-	unreachable = conn.Fault{Cause: conn.Unsent, Err: errors.New("connection refused")}
-	unacked     = conn.Fault{Cause: conn.Shortfall, MaybeRan: true, Err: conn.ErrShortfall}
+	reset       = rediserr.Classify(io.ErrUnexpectedEOF)
+	unreachable = rediserr.Fault{Cause: rediserr.Unsent, Err: errors.New("connection refused")}
+	unacked     = rediserr.Fault{Cause: rediserr.Shortfall, MaybeRan: true, Err: sender.ErrShortfall}
 )
 
-// flight is a call in the hands of the stand-in for conn.Sender.
+// flight is a call in the hands of the stand-in for sender.Sender.
 type flight struct {
 	*client
-	call     *conn.Call
+	call     *sender.Call
 	attempts int
 	latest   int // the attempt whose failure counts, or 0 between two
 	whole    bool
@@ -31,7 +32,7 @@ type flight struct {
 }
 
 // Submit implements engine.Ports.
-func (c *client) Submit(call *conn.Call) {
+func (c *client) Submit(call *sender.Call) {
 	f := &flight{client: c, call: call}
 	call.Begin(c.Now())
 	c.flights = append(c.flights, f)
@@ -39,7 +40,7 @@ func (c *client) Submit(call *conn.Call) {
 		c.stepping[queue{call.Keys[0], call.Script}] = true
 	}
 	if call.Until.IsZero() {
-		limit := conn.Limit
+		limit := sender.Limit
 		if call.Acked {
 			limit += 2 * c.weather.strictTimeout()
 		}
@@ -49,10 +50,10 @@ func (c *client) Submit(call *conn.Call) {
 }
 
 // Cancel implements engine.Ports.
-func (c *client) Cancel(call *conn.Call, onlyUnsent bool) (conn.Reply, bool) {
+func (c *client) Cancel(call *sender.Call, onlyUnsent bool) (sender.Reply, bool) {
 	i := slices.IndexFunc(c.flights, func(f *flight) bool { return f.call == call })
 	if i < 0 || onlyUnsent && c.flights[i].attempts > 0 {
-		return conn.Reply{}, false
+		return sender.Reply{}, false
 	}
 	c.flights[i].end()
 	reply, _ := call.GiveUp()
@@ -65,7 +66,7 @@ func (f *flight) end() {
 }
 
 // tell ends the call. The engine hears a moment later, when Cancel can no longer stop it.
-func (f *flight) tell(reply conn.Reply, err error) {
+func (f *flight) tell(reply sender.Reply, err error) {
 	f.end()
 	f.soon(func() {
 		if err != nil {
@@ -142,14 +143,14 @@ func (f *flight) suffers(m mishap) bool {
 		return false
 	}
 	f.log("net", "%s: %s %s", m, f.name, describe(f.call))
-	f.trouble(conn.Limit)
+	f.trouble(sender.Limit)
 	return true
 }
 
 // send carries an attempt to Redis.
 func (f *flight) send(n int) {
 	words, way := f.words(), f.way()
-	failAfter := func(d time.Duration, fault conn.Fault) { f.in(d, func() { f.failed(n, fault) }) }
+	failAfter := func(d time.Duration, fault rediserr.Fault) { f.in(d, func() { f.failed(n, fault) }) }
 	acked := f.need() == needed
 	unheard := func(*execution) {}
 	late := func() time.Duration { return f.between(5*ms, pick(f.world, 2*s, 8*s, store.Window-5*s)) }
@@ -166,7 +167,7 @@ func (f *flight) send(n int) {
 		failAfter(way, reset)
 	case f.suffers(proxyError):
 		f.carry(pick(f.world, way, way, late()), words, unheard)
-		failAfter(2*way, conn.JudgeReply(errors.New("proxy: upstream timed out")))
+		failAfter(2*way, rediserr.ClassifyReply(errors.New("proxy: upstream timed out")))
 	default:
 		if f.suffers(lateRequest) {
 			way += late()
@@ -179,9 +180,9 @@ func (f *flight) send(n int) {
 				f.awaitReplica(n, x)
 			case f.asksForReplica():
 				f.replica.notWaitedFor()
-				f.answer(n, x.reply, conn.Fault{})
+				f.answer(n, x.reply, rediserr.Fault{})
 			default:
-				f.answer(n, x.reply, conn.Fault{})
+				f.answer(n, x.reply, rediserr.Fault{})
 			}
 		})
 	}
@@ -198,7 +199,7 @@ func (f *flight) awaitReplica(n int, x *execution) {
 		case f.suffers(shortfall): // The replica has the write, and its acknowledgement is late.
 			f.after(f.weather.ack.Timeout, func() { f.answer(n, x.reply, unacked) })
 		default:
-			f.answer(n, x.reply, conn.Fault{})
+			f.answer(n, x.reply, rediserr.Fault{})
 		}
 	})
 }
@@ -226,7 +227,7 @@ func (f *flight) carry(d time.Duration, words []string, then func(*execution)) {
 }
 
 // answer carries a reply back, with the fault of its WAIT, if any.
-func (f *flight) answer(n int, reply model.Reply, fault conn.Fault) {
+func (f *flight) answer(n int, reply model.Reply, fault rediserr.Fault) {
 	way := f.way()
 	switch {
 	case f.broken == deaf || f.now.Before(f.cutUntil) && f.cutDrops:
@@ -236,7 +237,7 @@ func (f *flight) answer(n int, reply model.Reply, fault conn.Fault) {
 			return
 		}
 	case reply.Kind == model.Error:
-		fault = conn.JudgeReply(errors.New(strings.TrimPrefix(reply.Text, "ERR ")))
+		fault = rediserr.ClassifyReply(errors.New(strings.TrimPrefix(reply.Text, "ERR ")))
 	}
 	if f.suffers(lateReply) {
 		way += f.between(5*ms, 5*s)
@@ -256,18 +257,18 @@ func (f *flight) answer(n int, reply model.Reply, fault conn.Fault) {
 	})
 }
 
-func (f *flight) failed(n int, fault conn.Fault) {
-	f.missedScript = f.missedScript || fault.Cause == conn.Uncached
+func (f *flight) failed(n int, fault rediserr.Fault) {
+	f.missedScript = f.missedScript || fault.Cause == rediserr.Uncached
 	if f.over {
 		return
 	}
 	if f.call.Failed(fault); f.latest != n {
 		return
 	}
-	f.latest, f.whole = 0, f.whole || fault.Cause == conn.Uncached
+	f.latest, f.whole = 0, f.whole || fault.Cause == rediserr.Uncached
 	pause, again := f.call.Retry(f.Now(), fault)
 	switch {
-	case fault.Cause == conn.Shortfall && f.need() != needed:
+	case fault.Cause == rediserr.Shortfall && f.need() != needed:
 		f.soon(f.attempt) // The replica has gone meanwhile.
 	case again:
 		f.in(pause, f.attempt)
@@ -291,7 +292,7 @@ func value(r model.Reply) store.Value {
 }
 
 // refuses reports whether a reply tells a ticket that somebody is in its way.
-func refuses(call *conn.Call, reply model.Reply) bool {
+func refuses(call *sender.Call, reply model.Reply) bool {
 	return call.Script.Name == "step" && len(reply.Items) > 4 && slices.ContainsFunc(reply.Items[4:], func(r model.Reply) bool {
 		return r.Int == -int64(store.Queued) || r.Int == -int64(store.Busy)
 	})

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord/integration/internal/model"
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/sender"
 )
 
 const slotMoving = "TRYAGAIN Multiple keys request during rehashing of slot"
@@ -43,7 +43,7 @@ type server struct {
 // execution is one copy of a request, as Redis ran it.
 type execution struct {
 	client   *client
-	call     *conn.Call
+	call     *sender.Call
 	commands [][]string // those that the script called
 	changed  []string   // keys
 	reply    model.Reply
@@ -115,7 +115,7 @@ func (sv *server) nameOf(key string) workload {
 }
 
 // run runs a copy of a request. With abortAt, its script fails from that command on.
-func (sv *server) run(c *client, call *conn.Call, words []string, abortAt int) *execution {
+func (sv *server) run(c *client, call *sender.Call, words []string, abortAt int) *execution {
 	if sv.rejection != "" && (sv.rejection != slotMoving || words[2] != "1") {
 		return &execution{client: c, call: call, reply: model.Reply{Kind: model.Error, Text: sv.rejection}}
 	}

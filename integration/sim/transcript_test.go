@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -34,7 +34,7 @@ func abridge(text string) string {
 	}), "")
 }
 
-func describe(call *conn.Call) string {
+func describe(call *sender.Call) string {
 	args := call.Args
 	if len(args) > 30 {
 		args = append(args[:30:30], "...")

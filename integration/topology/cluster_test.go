@@ -16,7 +16,8 @@ import (
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rwatch"
 )
@@ -135,11 +136,11 @@ func TestSlotMigratesWhileWaitersComeAndGo(t *testing.T) {
 func TestSlotMapIsLearntOverASlowLink(t *testing.T) {
 	env := newCluster(t)
 	link, key := env.Proxy(), env.Name("key")
-	sender := conn.NewSender(env.NewRedis(harness.Through(link)), conn.Config{})
-	defer func() { sender.Close()() }()
+	requests := sender.New(env.NewRedis(harness.Through(link)), sender.Config{})
+	defer func() { requests.Close()() }()
 	link.SetLatency(600 * time.Millisecond)
 	primary := primaryOf(t, env, key).Addr()
-	harness.Eventually(t, "the primary is known", func() bool { return sender.Slots().Primary(key) == primary })
+	harness.Eventually(t, "the primary is known", func() bool { return requests.SlotMap().Primary(key) == primary })
 }
 
 // lateThenSilent answers the first request for the slot map when the second comes, and that one never.
@@ -162,11 +163,11 @@ func (c *lateThenSilent) Do(ctx context.Context, cmd rueidis.Completed) rueidis.
 
 func TestLateSlotMapDoesNotServeANewerRefresh(t *testing.T) {
 	rdb := &lateThenSilent{Client: newCluster(t).NewRedis(), second: make(chan struct{})}
-	sender := conn.NewSender(rdb, conn.Config{})
-	defer func() { sender.Close()() }()
-	sender.Slots().Refresh()
+	requests := sender.New(rdb, sender.Config{})
+	defer func() { requests.Close()() }()
+	requests.SlotMap().Refresh()
 	harness.Eventually(t, "a node is asked", func() bool { return rdb.asked.Load() > 0 })
-	sender.Slots().Refresh()
+	requests.SlotMap().Refresh()
 	harness.Eventually(t, "a third is asked", func() bool { return rdb.asked.Load() > 2 })
 }
 
@@ -177,8 +178,8 @@ func TestScriptThatASlotMoveAbortsIsKnownAsSuch(t *testing.T) {
 	require.NoError(t, primaryOf(t, env, key).Run("SET", key, "1"))
 	migration, err := env.BeginMigration(key)
 	require.NoError(t, err)
-	fault := conn.Judge(migration.From.Run("EVAL", "redis.call('DEL', KEYS[1]) return redis.call('GET', KEYS[1])", "1", key))
-	require.Equal(t, conn.Migrating, fault.Cause, "%v", fault.Err)
+	fault := rediserr.Classify(migration.From.Run("EVAL", "redis.call('DEL', KEYS[1]) return redis.call('GET', KEYS[1])", "1", key))
+	require.Equal(t, rediserr.Migrating, fault.Cause, "%v", fault.Err)
 	require.True(t, fault.MaybeRan)
 	require.NoError(t, migration.Finish())
 }
@@ -215,7 +216,7 @@ func TestTransactionOnAHalfMovedSlot(t *testing.T) {
 	harness.Await(t, "WATCH is sent", watch.Hit())
 	watch.Release()
 	harness.Await(t, "WATCH is redirected", watch.Answered())
-	harness.Never(t, conn.Patience+time.Second, "the transaction ends during the move", done)
+	harness.Never(t, sender.Patience+time.Second, "the transaction ends during the move", done)
 	require.NoError(t, migration.Finish())
 	require.NoError(t, harness.Await(t, "the transaction ends", done))
 	require.EqualValues(t, 2, env.Int("GET", key))
@@ -230,7 +231,7 @@ func TestSlowTransactionFollowsItsSlot(t *testing.T) {
 		if runs++; runs > 1 {
 			return nil
 		}
-		time.Sleep(conn.Patience) // Work that outlasts it.
+		time.Sleep(sender.Patience) // Work that outlasts it.
 		return env.MigrateSlot(key)
 	})
 	require.NoError(t, err)
@@ -251,7 +252,7 @@ func TestTransactionGivesUpOnEndlessRedirects(t *testing.T) {
 	require.ErrorIs(t, increment(t.Context(), c, key), rcoord.ErrUnavailable)
 	tries := link.Count(proxy.Named("UNWATCH")) // A WATCH that bounces is not counted.
 	require.Positive(t, tries)
-	require.LessOrEqual(t, tries, int(conn.Patience/roundTrip)+1)
+	require.LessOrEqual(t, tries, int(sender.Patience/roundTrip)+1)
 }
 
 func TestTransactionRefusesSeveralSlots(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -42,7 +42,7 @@ func TestExecIsNotAbortedByASlotMove(t *testing.T) {
 		if where == "arrived" {
 			_, err = move.MoveSome(100)
 			require.NoError(t, err)
-			patience = conn.Limit // Longer than other calls wait.
+			patience = sender.Limit // Longer than other calls wait.
 		}
 		link.ResetLog()
 		result := harness.Go(func() error { return replace("new") })

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/lease"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -17,8 +17,8 @@ import (
 const Forever time.Duration = -1
 
 const (
-	// overtime is how long after its wait has run out a call still waits for its first answer.
-	overtime = 900 * time.Millisecond
+	// firstReplyGrace is how long after its wait has run out a call still waits for its first answer.
+	firstReplyGrace = 900 * time.Millisecond
 	// maxLapses is how many grants in a row may arrive too late to be used.
 	maxLapses = 3
 )
@@ -41,17 +41,17 @@ func Waited(err error) bool {
 
 // Acquisition is one call that wants a grant.
 type Acquisition struct {
-	engine *Engine
-	object store.Object
-	waiter wait.Waiter
-	done   func(Acquired, error) // nil once called
-	timer  timer
-	began  time.Time
-	op     *Op       // the request in flight, outside the queue
-	quit   error     // why the caller has gone, if it has
-	lateAt time.Time // when its overtime began; zero until the wait has run out
-	lapses int
-	doubt  error // ErrUnknownOutcome if a grant that lapsed may have left its minimum hold
+	engine         *Engine
+	object         store.Object
+	waiter         wait.Waiter
+	done           func(Acquired, error) // nil once called
+	timer          timer
+	began          time.Time
+	op             *Op       // the request in flight, outside the queue
+	quit           error     // why the caller has gone, if it has
+	lateAt         time.Time // when its overtime began; zero until the wait has run out
+	lapses         int
+	unknownOutcome error // ErrUnknownOutcome if a grant that lapsed may have left its minimum hold
 	// resumes means that the grant costs a token, which only giveBack makes good again.
 	resumes bool
 	// giveBack undoes a grant that is not taken up. It is nil for those that the queue made.
@@ -98,7 +98,7 @@ func (a *Acquisition) finishWith(got Acquired, err error) {
 	a.timer.Remove()
 	done := a.done
 	a.done = nil
-	done(got, errs.WithDoubt(err, a.doubt))
+	done(got, errs.WithUnknownOutcome(err, a.unknownOutcome))
 }
 
 func (a *Acquisition) late() bool { return !a.lateAt.IsZero() }
@@ -110,15 +110,15 @@ func (a *Acquisition) tick(now time.Time) {
 			return // Redis has granted it, and the request has a limit of its own.
 		}
 		// While Redis answers for those before it, its turn is coming.
-		if n := a.engine.names[a.object]; a.waiter.Waiting() && now.Sub(n.answeredAt) < overtime {
-			a.engine.timers.Set(&a.timer, n.answeredAt.Add(overtime))
+		if n := a.engine.names[a.object]; a.waiter.Waiting() && now.Sub(n.answeredAt) < firstReplyGrace {
+			a.engine.timers.Set(&a.timer, n.answeredAt.Add(firstReplyGrace))
 		} else {
 			a.cancel(now, nil, errs.ErrSilent)
 		}
 		return
 	}
 	a.lateAt = now
-	extra := overtime
+	extra := firstReplyGrace
 	if a.op != nil {
 		extra += a.ackTimeout()
 	}
@@ -163,8 +163,8 @@ func (a *Acquisition) Served(now time.Time) {
 		a.confirm(now, store.Window)
 	case !a.object.Leased:
 		a.finish(nil, nil)
-	case w.Unsettled:
-		a.settle()
+	case w.JoinMayArriveLate:
+		a.blockLateJoins()
 	case acked || terms.MinHold > terms.TTL || w.HandOff && (!terms.Renewed || terms.MinHold > 0) || w.Validity.Stale(now, terms.TTL):
 		// A minimum hold is asked for only now, so that a join whose answer is lost costs one lease.
 		a.confirm(now, max(terms.TTL, terms.MinHold))
@@ -175,7 +175,7 @@ func (a *Acquisition) Served(now time.Time) {
 
 // waitsForReplicas reports whether a grant counts only once a replica has it.
 func (a *Acquisition) waitsForReplicas() bool {
-	return a.engine.ports.Need(a.object.Key) != conn.Unneeded
+	return a.engine.ports.Need(a.object.Key) != sender.Unneeded
 }
 
 // heldBack reports whether the sender is holding writes back, to see what has become of a replica.
@@ -197,25 +197,25 @@ func (a *Acquisition) ackTimeout() time.Duration {
 	return 0
 }
 
-func (a *Acquisition) request(r store.Request, done func(time.Time, conn.Reply, error)) {
+func (a *Acquisition) request(r store.Request, done func(time.Time, sender.Reply, error)) {
 	place := a.engine.confirming.PushBack(a)
-	a.op = a.engine.request(r, "", func(now time.Time, r conn.Reply, err error) {
+	a.op = a.engine.request(r, "", func(now time.Time, r sender.Reply, err error) {
 		a.engine.confirming.Remove(place)
 		a.op = nil
 		done(now, r, err)
 	})
 }
 
-// settle has Redis refuse the late copies of a join before its grant is confirmed. One of them could
+// blockLateJoins has Redis refuse the late copies of a join before its grant is confirmed. One of them could
 // otherwise bring back a hold that has been removed, and its holder would never know of the gap.
-func (a *Acquisition) settle() {
+func (a *Acquisition) blockLateJoins() {
 	w := &a.waiter
-	a.request(w.Ticket.Claim.Bar(), func(now time.Time, _ conn.Reply, err error) {
+	a.request(w.Ticket.Claim.Tombstone(), func(now time.Time, _ sender.Reply, err error) {
 		switch err = cmp.Or(err, a.quit); {
 		case err != nil:
-			a.untaken(now, err)
+			a.returnGrant(now, err)
 		case !a.engine.serves(w.Terms.InRun):
-			a.untaken(now, errs.ErrClosed)
+			a.returnGrant(now, errs.ErrClosed)
 		default:
 			a.confirm(now, max(w.Terms.TTL, w.Terms.MinHold))
 		}
@@ -228,32 +228,32 @@ func (a *Acquisition) confirm(now time.Time, ttl time.Duration) {
 		if sent := a.waiter.Validity.Since; sent.After(a.lateAt) {
 			a.lateAt = sent
 		}
-		if now.Sub(a.lateAt) >= overtime {
+		if now.Sub(a.lateAt) >= firstReplyGrace {
 			a.lateAt = now
 		}
-		a.engine.timers.Set(&a.timer, a.lateAt.Add(overtime+a.ackTimeout()))
+		a.engine.timers.Set(&a.timer, a.lateAt.Add(firstReplyGrace+a.ackTimeout()))
 	}
-	a.request(a.waiter.Ticket.Claim.Renew(ttl, 1), func(now time.Time, r conn.Reply, err error) {
+	a.request(a.waiter.Ticket.Claim.Renew(ttl, 1), func(now time.Time, r sender.Reply, err error) {
 		terms := a.waiter.Terms
 		switch {
 		case err == nil && r.Int < 0 && a.object.Spends && now.Sub(a.waiter.Validity.Since) > store.Window:
-			a.untaken(now, errForgotten) // Asking again could take a second share.
+			a.returnGrant(now, errForgotten) // Asking again could take a second share.
 		case err == nil && r.Int < 0:
-			a.untaken(now, ErrLapsed)
+			a.returnGrant(now, ErrLapsed)
 		case err == nil && a.object.Leased:
 			a.takeUp(now, validity(r))
 		case err == nil:
 			a.finish(nil, nil)
 		case a.object.Spends || terms.MinHold > terms.TTL && r.MaybeRan:
 			// No lease would bring it back, and the leave may not get through either.
-			a.untaken(now, errs.Both(err, errs.ErrUnknownOutcome))
+			a.returnGrant(now, errs.Both(err, errs.ErrUnknownOutcome))
 		default:
-			a.untaken(now, err)
+			a.returnGrant(now, err)
 		}
 	})
 }
 
-func validity(r conn.Reply) lease.Validity { return lease.Validity{Since: r.Sent, TTL: r.Millis()} }
+func validity(r sender.Reply) lease.Validity { return lease.Validity{Since: r.Sent, TTL: r.Millis()} }
 
 func (a *Acquisition) takeUp(now time.Time, v lease.Validity) {
 	w := &a.waiter
@@ -263,22 +263,22 @@ func (a *Acquisition) takeUp(now time.Time, v lease.Validity) {
 	}
 	switch l := lease.Start(now, w.Terms.TTL, w.Terms.Renewed, v, w.Ticket.Number); {
 	case !a.engine.serves(w.Terms.InRun):
-		a.untaken(now, errs.Both(errs.ErrClosed, doubt))
+		a.returnGrant(now, errs.Both(errs.ErrClosed, doubt))
 	case l.Expired(now):
-		a.doubt = doubt
-		a.untaken(now, ErrLapsed)
+		a.unknownOutcome = doubt
+		a.returnGrant(now, ErrLapsed)
 	default:
 		g := a.engine.newGrant(now, w, l)
-		if g.doubt = doubt; a.resumes {
+		if g.unknownOutcome = doubt; a.resumes {
 			g.giveBack = a.giveBack
 		}
 		a.finish(g, nil)
 	}
 }
 
-// untaken gives back a grant that cannot be used. One that lapsed, or an outage that came just
+// returnGrant gives back a grant that cannot be used. One that lapsed, or an outage that came just
 // now, only means waiting on.
-func (a *Acquisition) untaken(now time.Time, err error) {
+func (a *Acquisition) returnGrant(now time.Time, err error) {
 	w := &a.waiter
 	if a.giveBack != nil {
 		a.giveBack(now)
@@ -286,10 +286,10 @@ func (a *Acquisition) untaken(now time.Time, err error) {
 		return
 	}
 	a.engine.vacate(now, w.Ticket, wait.Remove)
-	again := w.Told && errors.Is(err, errs.ErrUnavailable) && !errors.Is(err, conn.ErrShortfall) && !errors.Is(err, errs.ErrUnknownOutcome)
+	again := w.WaitsThroughOutage && errors.Is(err, errs.ErrUnavailable) && !errors.Is(err, sender.ErrShortfall) && !errors.Is(err, errs.ErrUnknownOutcome)
 	if errors.Is(err, ErrLapsed) {
 		a.lapses++
-		again = a.lapses < maxLapses || w.Told && w.HandOff
+		again = a.lapses < maxLapses || w.WaitsThroughOutage && w.HandOff
 	}
 	switch {
 	case again && a.quit != nil && !errors.Is(err, a.quit):

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/timeheap"
 )
@@ -122,7 +122,7 @@ func (a *Admission) send(now time.Time) {
 	a.op = e.request(request, "", a.answered)
 }
 
-func (a *Admission) answered(now time.Time, reply conn.Reply, err error) {
+func (a *Admission) answered(now time.Time, reply sender.Reply, err error) {
 	e := a.engine
 	a.op = nil
 	if err == nil && reply.NeedsAllKeys() {
@@ -178,7 +178,7 @@ func (a *Admission) follow(now time.Time, v store.Verdict, sent time.Time) {
 // it seems, and the server's clock tells by how much. The call keeps its booking and sleeps meanwhile,
 // so a link that is always slow, or a request that fails, costs it nothing.
 func (a *Admission) correctTurn(v store.Verdict, sent time.Time) {
-	a.engine.request(a.ReadClock(), "", func(now time.Time, reply conn.Reply, err error) {
+	a.engine.request(a.ReadClock(), "", func(now time.Time, reply sender.Reply, err error) {
 		stillSleeps := a.done != nil && a.booking == v.Booking
 		if err != nil || !stillSleeps {
 			return
@@ -271,7 +271,7 @@ func (a *Admission) giveBack() {
 
 // sendGiveBack tries again through an outage, until retryUntil. If Redis does not hear, the turn goes unused.
 func (e *Engine) sendGiveBack(request store.Request, retryUntil time.Time) {
-	e.request(request, "", func(now time.Time, reply conn.Reply, err error) {
+	e.request(request, "", func(now time.Time, reply sender.Reply, err error) {
 		e.refusals.forget(request.Keys[0])
 		switch {
 		case err == nil && reply.NeedsAllKeys():
@@ -317,9 +317,9 @@ func (e *Engine) stopAdmissions() {
 }
 
 // ResetRate empties a rate limiter, and forgets its refusals.
-func (e *Engine) ResetRate(r store.Rate, done func(conn.Reply, error)) *Op {
+func (e *Engine) ResetRate(r store.Rate, done func(sender.Reply, error)) *Op {
 	defer e.unlock(e.lock())
-	return e.request(r.Reset(), "", func(_ time.Time, reply conn.Reply, err error) {
+	return e.request(r.Reset(), "", func(_ time.Time, reply sender.Reply, err error) {
 		e.refusals.resets++
 		e.refusals.forget(r.Key)
 		done(reply, err)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/wait"
 )
 
@@ -54,7 +54,7 @@ func (e *Engine) Close() {
 		}
 		e.abandoned.Store(true)
 		if g.end(now, errs.ErrClosed); g.lease.HandOff() {
-			e.request(g.Claim().Renew(g.terms.TTL, g.count.Load()), "", func(now time.Time, r conn.Reply, err error) {
+			e.request(g.Claim().Renew(g.terms.TTL, g.count.Load()), "", func(now time.Time, r sender.Reply, err error) {
 				if err == nil && r.Int >= 0 {
 					g.lease.Prolong(now, validity(r)) // For Release, which tells a late call from a loss.
 				}

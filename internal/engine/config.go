@@ -4,20 +4,20 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/lease"
+	"github.com/rcoord/rcoord/internal/sender"
 )
 
 // Config is a client's options.
 type Config struct {
-	TTL    time.Duration
-	Wait   time.Duration
-	Ack    conn.Ack
-	Prefix string
-	Label  string
-	Log    *slog.Logger
-	Sink   Sink
+	TTL       time.Duration
+	Wait      time.Duration
+	Ack       sender.Ack
+	Prefix    string
+	Label     string
+	Log       *slog.Logger
+	Observers Observers
 }
 
 // CheckLease returns an ErrInvalid, naming the argument, if d cannot be a lease.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -45,7 +45,7 @@ func (g *Grant) Downgrade(done func(*Grant, error)) *Acquisition {
 		ttl = terms.TTL
 	}
 	e.releases++ // Shutdown waits for it, as it did for the write.
-	a.request(g.Claim().Downgrade(t.Claim.Owner, ttl), func(now time.Time, r conn.Reply, err error) {
+	a.request(g.Claim().Downgrade(t.Claim.Owner, ttl), func(now time.Time, r sender.Reply, err error) {
 		switch e.releases--; {
 		case err != nil:
 		case r.Int == store.Entangled:
@@ -56,7 +56,7 @@ func (g *Grant) Downgrade(done func(*Grant, error)) *Acquisition {
 		if err != nil {
 			// In this order, so that a late copy finds no write to make a read of.
 			e.vacate(now, g.ticket, wait.Remove)
-			a.untaken(now, err)
+			a.returnGrant(now, err)
 			return
 		}
 		if e.vacate(now, g.ticket, wait.Gone); !terms.Renewed {

@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/listen"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/timeheap"
 	"github.com/rcoord/rcoord/internal/wait"
@@ -29,10 +29,10 @@ type Ports interface {
 	Since(time.Time) time.Duration
 	// WakeAt has Tick called at a time, in place of any earlier wish.
 	WakeAt(time.Time)
-	// Submit, Cancel, Need and NeededSince are those of [conn.Sender].
-	Submit(*conn.Call)
-	Cancel(c *conn.Call, onlyUnsent bool) (conn.Reply, bool)
-	Need(key string) conn.Need
+	// Submit, Cancel, Need and NeededSince are those of [sender.Sender].
+	Submit(*sender.Call)
+	Cancel(c *sender.Call, onlyUnsent bool) (sender.Reply, bool)
+	Need(key string) sender.Need
 	NeededSince(time.Time) bool
 	// Listen and Tracks are those of [listen.Hub].
 	Listen(store.Target, func(listen.Event)) (stop func())
@@ -105,6 +105,12 @@ func New(ports Ports, id string, config Config) *Engine {
 	}
 }
 
+// ID returns the client's unique id.
+func (e *Engine) ID() string { return e.id }
+
+// Config returns the client's options, which nothing may change.
+func (e *Engine) Config() *Config { return &e.config }
+
 func (e *Engine) lock() (now time.Time) {
 	e.mu.Lock()
 	return e.ports.Now()
@@ -149,22 +155,22 @@ func (e *Engine) Tick() {
 // Op is a request that somebody waits for.
 type Op struct {
 	engine *Engine
-	call   conn.Call
+	call   sender.Call
 	slot   string
-	done   func(now time.Time, r conn.Reply, err error)
+	done   func(now time.Time, r sender.Reply, err error)
 }
 
 // Request sends a request. If one that must not run twice fails after it may have run, the error
 // matches ErrUnknownOutcome.
-func (e *Engine) Request(r store.Request, done func(conn.Reply, error)) *Op {
+func (e *Engine) Request(r store.Request, done func(sender.Reply, error)) *Op {
 	defer e.unlock(e.lock())
-	return e.request(r, "", func(_ time.Time, r conn.Reply, err error) { done(r, err) })
+	return e.request(r, "", func(_ time.Time, r sender.Reply, err error) { done(r, err) })
 }
 
 // request sends r in the given idempotency slot, if it needs one, or else in any free one.
-func (e *Engine) request(r store.Request, slot string, done func(time.Time, conn.Reply, error)) *Op {
+func (e *Engine) request(r store.Request, slot string, done func(time.Time, sender.Reply, error)) *Op {
 	op := &Op{engine: e, done: done}
-	if r.Once && r.Script != nil {
+	if r.NotIdempotent && r.Script != nil {
 		if last := len(e.slots) - 1; slot == "" && last >= 0 {
 			op.slot, e.slots = e.slots[last], e.slots[:last]
 		} else if slot == "" {
@@ -188,13 +194,13 @@ func (op *Op) submit() {
 	op.engine.ports.Submit(&op.call)
 }
 
-func (op *Op) answered(r conn.Reply, err error) {
+func (op *Op) answered(r sender.Reply, err error) {
 	now := op.engine.lock()
 	defer op.engine.unlock(now)
 	op.end(now, r, err)
 }
 
-func (op *Op) end(now time.Time, r conn.Reply, err error) {
+func (op *Op) end(now time.Time, r sender.Reply, err error) {
 	e := op.engine
 	e.ops--
 	if op.call.Cleanup {
@@ -203,7 +209,7 @@ func (op *Op) end(now time.Time, r conn.Reply, err error) {
 	if op.slot != "" {
 		e.slots = append(e.slots, op.slot)
 	}
-	if err != nil && r.MaybeRan && op.call.Once {
+	if err != nil && r.MaybeRan && op.call.NotIdempotent {
 		err = errs.Both(errs.ErrUnknownOutcome, err)
 	}
 	op.done(now, r, err)

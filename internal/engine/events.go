@@ -8,13 +8,13 @@ import (
 
 // The types of event. Package rcoord documents them.
 const (
-	Acquire       = "acquire"
-	Release       = "release"
-	RenewalFailed = "renewal_failed"
-	Lost          = "lost"
-	Conflict      = "conflict"
-	Transaction   = "transaction"
-	Shared        = "shared"
+	EventAcquire       = "acquire"
+	EventRelease       = "release"
+	EventRenewalFailed = "renewal_failed"
+	EventLost          = "lost"
+	EventConflict      = "conflict"
+	EventTransaction   = "transaction"
+	EventShared        = "shared"
 )
 
 // Event is one thing that happened.
@@ -26,12 +26,12 @@ type Event struct {
 	Err       error
 }
 
-// Sink receives events. It is nil when nobody observes.
-type Sink []func(context.Context, Event)
+// Observers receives events. It is nil when nobody observes.
+type Observers []func(context.Context, Event)
 
 // Start returns the time to pass to Emit, without reading the clock when nobody observes.
 func (e *Engine) Start() time.Time {
-	if e.config.Sink == nil {
+	if e.config.Observers == nil {
 		return time.Time{}
 	}
 	return e.ports.Now()
@@ -39,21 +39,21 @@ func (e *Engine) Start() time.Time {
 
 // Emit reports something that began at start and has just ended.
 func (e *Engine) Emit(ctx context.Context, typ, primitive, key string, start time.Time, err error) {
-	if e.config.Sink != nil {
+	if e.config.Observers != nil {
 		e.observe(ctx, Event{Type: typ, Primitive: primitive, Key: key, Duration: e.ports.Since(start), Err: err})
 	}
 }
 
 // emit reports an event once the mutex is free.
 func (e *Engine) emit(ev Event) {
-	if e.config.Sink != nil {
+	if e.config.Observers != nil {
 		e.after = append(e.after, func() { e.observe(context.Background(), ev) })
 	}
 }
 
 // observe contains an observer's panic, which would otherwise leave a hold that nobody can release.
 func (e *Engine) observe(ctx context.Context, ev Event) {
-	for _, observer := range e.config.Sink {
+	for _, observer := range e.config.Observers {
 		func() {
 			defer func() {
 				if p := recover(); p != nil {

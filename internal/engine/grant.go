@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/lease"
 	"github.com/rcoord/rcoord/internal/listen"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/timeheap"
 	"github.com/rcoord/rcoord/internal/wait"
@@ -28,29 +28,29 @@ var (
 // Grant is a client's ownership of a name in Redis. During a turn it serves several local
 // holders, one after another.
 type Grant struct {
-	engine  *Engine
-	ticket  *wait.Ticket
-	terms   wait.Terms
-	waited  bool
-	until   atomic.Int64 // how long after the engine's epoch it is good for; 0 once it has ended
-	count   atomic.Int64
-	pinned  atomic.Bool
-	timer   timer
-	lease   lease.Lease
-	began   time.Time
-	ended   func(error) // tells the holder
-	err     error       // why it has ended
-	asking  *conn.Call
-	failing bool
-	untrack func()
-	seen    string   // the tracker's last answer
-	lookout *lookout // nil unless the holder has asked whether it is wanted
+	engine        *Engine
+	ticket        *wait.Ticket
+	terms         wait.Terms
+	waited        bool
+	until         atomic.Int64 // how long after the engine's epoch it is good for; 0 once it has ended
+	count         atomic.Int64
+	pinned        atomic.Bool
+	timer         timer
+	lease         lease.Lease
+	began         time.Time
+	ended         func(error) // tells the holder
+	err           error       // why it has ended
+	asking        *sender.Call
+	failing       bool
+	untrack       func()
+	seen          string         // the tracker's last answer
+	waiterWatcher *waiterWatcher // nil unless the holder has asked whether it is wanted
 
 	watchers map[*endWatcher]struct{} // see AfterEnd
 
 	// For a grant that never gets a holder.
-	doubt    error               // ErrUnknownOutcome if no lease would undo it
-	giveBack func(now time.Time) // makes good the token that it cost, if any
+	unknownOutcome error               // ErrUnknownOutcome if no lease would undo it
+	giveBack       func(now time.Time) // makes good the token that it cost, if any
 }
 
 func (e *Engine) newGrant(now time.Time, w *wait.Waiter, l lease.Lease) *Grant {
@@ -88,9 +88,9 @@ func (g *Grant) Bind(ended func(error)) error {
 	defer g.engine.unlock(now)
 	switch {
 	case g.check(now) != nil:
-		return errs.Both(g.err, g.doubt)
+		return errs.Both(g.err, g.unknownOutcome)
 	case !g.engine.serves(g.terms.InRun):
-		return errs.Both(errs.ErrClosed, g.doubt)
+		return errs.Both(errs.ErrClosed, g.unknownOutcome)
 	}
 	g.ended = ended
 	if g.engine.phase == stopping {
@@ -151,7 +151,7 @@ func (g *Grant) end(now time.Time, err error) {
 	e.grants--
 	g.tell(err)
 	g.tellWatchers(err)
-	g.lookout.stop(now)
+	g.waiterWatcher.stop(now)
 	if g.asking != nil {
 		e.ports.Cancel(g.asking, false)
 	}
@@ -164,7 +164,7 @@ func (g *Grant) end(now time.Time, err error) {
 		if g.terms.Renewed || !g.lease.Expired(now) {
 			e.warn(now, "rcoord: hold lost", "key", g.Claim().Key, "error", err)
 		}
-		e.emit(Event{Type: Lost, Primitive: g.Claim().Primitive, Key: g.Claim().Key, Err: err})
+		e.emit(Event{Type: EventLost, Primitive: g.Claim().Primitive, Key: g.Claim().Key, Err: err})
 	}
 }
 
@@ -198,7 +198,7 @@ func (g *Grant) tick(now time.Time) {
 // ask sends a renewal, or with a ttl of 0 a look.
 func (g *Grant) ask(began time.Time, ttl time.Duration) {
 	e, claim := g.engine, g.Claim()
-	g.asking = &conn.Call{Request: claim.Renew(ttl, g.count.Load()), Until: g.lease.Deadline(), Done: func(r conn.Reply, err error) {
+	g.asking = &sender.Call{Request: claim.Renew(ttl, g.count.Load()), Until: g.lease.Deadline(), Done: func(r sender.Reply, err error) {
 		now := e.lock()
 		defer e.unlock(now)
 		switch g.asking = nil; {
@@ -208,7 +208,7 @@ func (g *Grant) ask(began time.Time, ttl time.Duration) {
 			if g.lease.Failed(now); !g.failing {
 				e.warn(now, "rcoord: renewal failed, retrying", "key", claim.Key, "error", err)
 			}
-			e.emit(Event{Type: RenewalFailed, Primitive: claim.Primitive, Key: claim.Key, Duration: now.Sub(began), Err: err})
+			e.emit(Event{Type: EventRenewalFailed, Primitive: claim.Primitive, Key: claim.Key, Duration: now.Sub(began), Err: err})
 		case r.Int < 0:
 			g.end(now, errRemoved)
 			return
@@ -242,13 +242,13 @@ func (g *Grant) Lose() {
 
 // Request sends a request about the grant's claim. The error is ErrLost only if Redis says that
 // the claim is not held, and so did nothing.
-func (g *Grant) Request(r store.Request, done func(conn.Reply, error)) *Op {
+func (g *Grant) Request(r store.Request, done func(sender.Reply, error)) *Op {
 	defer g.engine.unlock(g.engine.lock())
-	return g.request(r, "", func(_ time.Time, r conn.Reply, err error) { done(r, err) })
+	return g.request(r, "", func(_ time.Time, r sender.Reply, err error) { done(r, err) })
 }
 
-func (g *Grant) request(r store.Request, slot string, done func(time.Time, conn.Reply, error)) *Op {
-	return g.engine.request(r, slot, func(now time.Time, r conn.Reply, err error) {
+func (g *Grant) request(r store.Request, slot string, done func(time.Time, sender.Reply, error)) *Op {
+	return g.engine.request(r, slot, func(now time.Time, r sender.Reply, err error) {
 		if err == nil && r.Int < 0 {
 			err = errRemoved
 			g.end(now, err)
@@ -276,7 +276,7 @@ func (g *Grant) Extend(d time.Duration, done func(error)) *Op {
 	g.lease.Shorten(now, d)
 	g.arm()
 	// In a slot of its own, a late copy cannot undo the next.
-	return g.request(g.Claim().Extend(max(d, g.keep(now))), g.Claim().Owner, func(now time.Time, r conn.Reply, err error) {
+	return g.request(g.Claim().Extend(max(d, g.keep(now))), g.Claim().Owner, func(now time.Time, r sender.Reply, err error) {
 		if err == nil {
 			err = g.check(now)
 		}

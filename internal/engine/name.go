@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/listen"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -24,8 +24,8 @@ type name struct {
 	serial     uint64
 	queue      wait.Queue
 	timer      timer
-	step       *conn.Call // in flight
-	onAnswer   func(conn.Reply, error)
+	step       *sender.Call // in flight
+	onAnswer   func(sender.Reply, error)
 	mode       store.Mode
 	answeredAt time.Time
 
@@ -67,7 +67,7 @@ func (n *name) advance(now time.Time) {
 		if e.phase == closed {
 			request.Acked = false // A slow replica must not keep a leave from going out before the process exits.
 		}
-		n.step = &conn.Call{Request: request, Done: n.onAnswer}
+		n.step = &sender.Call{Request: request, Done: n.onAnswer}
 		e.ports.Submit(n.step)
 	}
 	if n.timer.Remove(); !next.IsZero() {
@@ -87,7 +87,7 @@ func (n *name) advance(now time.Time) {
 	}
 }
 
-func (n *name) answered(r conn.Reply, err error) {
+func (n *name) answered(r sender.Reply, err error) {
 	e := n.engine
 	now := e.lock()
 	defer e.unlock(now)

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -49,7 +49,7 @@ func (g *Grant) Keep(result store.Result, keep time.Duration, done func(error)) 
 		return
 	}
 	r := g.Claim().Keep(result, keep, g.ticket.GrantedAt()).AsCleanup()
-	e.request(r, "", func(now time.Time, reply conn.Reply, err error) {
+	e.request(r, "", func(now time.Time, reply sender.Reply, err error) {
 		again := g.resultAnswered(now, r, err)
 		if again {
 			reply.MaybeRan = true
@@ -72,7 +72,7 @@ func (g *Grant) resultAnswered(now time.Time, r store.Request, err error) (again
 	e.later(now, func(time.Time) {
 		e.ops--
 		e.releases--
-		e.request(r, "", func(now time.Time, _ conn.Reply, err error) { g.resultAnswered(now, r, err) })
+		e.request(r, "", func(now time.Time, _ sender.Reply, err error) { g.resultAnswered(now, r, err) })
 	})
 	return true
 }
@@ -88,7 +88,7 @@ func (g *Grant) Fail(text string, done func(error)) {
 		done(lost)
 		return
 	}
-	e.request(g.Claim().Fail(text).AsCleanup(), "", func(now time.Time, reply conn.Reply, err error) {
+	e.request(g.Claim().Fail(text).AsCleanup(), "", func(now time.Time, reply sender.Reply, err error) {
 		g.vacateRun(now, err)
 		done(finishError(reply, err))
 	})
@@ -105,7 +105,7 @@ func (g *Grant) vacateRun(now time.Time, err error) {
 }
 
 // finishError returns what the runner is told of its request to end a run.
-func finishError(reply conn.Reply, err error) error {
+func finishError(reply sender.Reply, err error) error {
 	switch {
 	case err == nil:
 		return found(reply)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -64,11 +64,11 @@ func (g *Grant) Release(unused bool, done func(error)) {
 		done(lost)
 		return
 	}
-	op := &Op{engine: e, call: conn.Call{Request: g.Claim().Release().AsCleanup()}}
+	op := &Op{engine: e, call: sender.Call{Request: g.Claim().Release().AsCleanup()}}
 	if keep > 0 {
 		op.call.Request = g.park(keep).AsCleanup()
 	}
-	op.done = func(now time.Time, r conn.Reply, err error) {
+	op.done = func(now time.Time, r sender.Reply, err error) {
 		if err == nil {
 			e.vacate(now, g.ticket, wait.Gone)
 			err = found(r)
@@ -96,7 +96,7 @@ func (g *Grant) parkLater(now time.Time, err error) {
 	}
 	e.later(now, func(now time.Time) {
 		if keep := g.keep(now); keep > 0 {
-			e.request(g.park(keep), "", func(now time.Time, _ conn.Reply, err error) { g.parkLater(now, err) })
+			e.request(g.park(keep), "", func(now time.Time, _ sender.Reply, err error) { g.parkLater(now, err) })
 		} else {
 			e.vacate(now, g.ticket, wait.Remove)
 		}
@@ -104,7 +104,7 @@ func (g *Grant) parkLater(now time.Time, err error) {
 }
 
 // found returns the error of a request that ends a hold, if it found none.
-func found(r conn.Reply) error {
+func found(r sender.Reply) error {
 	switch {
 	case r.Int >= 0:
 		return nil

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
@@ -27,8 +27,8 @@ func (g *Grant) Transfer(token string, ttl time.Duration, done func(error)) {
 	}
 	g.end(now, errs.ErrNotHeld)
 	// As a release, so that neither Shutdown nor Close parts the lock from its token.
-	op := &Op{engine: e, call: conn.Call{Request: g.Claim().Rename(parked.Owner, max(ttl, g.keep(now)), true).AsCleanup()}}
-	op.done = func(now time.Time, r conn.Reply, err error) {
+	op := &Op{engine: e, call: sender.Call{Request: g.Claim().Rename(parked.Owner, max(ttl, g.keep(now)), true).AsCleanup()}}
+	op.done = func(now time.Time, r sender.Reply, err error) {
 		if err == nil {
 			e.vacate(now, g.ticket, wait.Gone)
 			done(found(r))
@@ -64,7 +64,7 @@ func (e *Engine) Resume(o store.Object, terms wait.Terms, token string, done fun
 		return a
 	}
 	// The look tells for how long the token would have to be good again.
-	a.request(parked.Renew(0, 0), func(now time.Time, look conn.Reply, err error) {
+	a.request(parked.Renew(0, 0), func(now time.Time, look sender.Reply, err error) {
 		if err == nil && look.Int < 0 {
 			err = errSpent
 		}
@@ -79,7 +79,7 @@ func (e *Engine) Resume(o store.Object, terms wait.Terms, token string, done fun
 			u := &unresume{engine: e, claim: t.Claim, parked: parked.Owner, expiry: expiry, until: now.Add(max(terms.TTL, terms.MinHold, store.Window))}
 			u.tick(now)
 		}
-		a.request(parked.Rename(t.Claim.Owner, max(terms.TTL, terms.MinHold), true), func(now time.Time, r conn.Reply, err error) {
+		a.request(parked.Rename(t.Claim.Owner, max(terms.TTL, terms.MinHold), true), func(now time.Time, r sender.Reply, err error) {
 			if err == nil && r.Int < 0 {
 				err = errSpent
 			}
@@ -87,7 +87,7 @@ func (e *Engine) Resume(o store.Object, terms wait.Terms, token string, done fun
 			case err == nil:
 				a.takeUp(now, validity(r))
 			case r.MaybeRan:
-				a.untaken(now, errs.Both(err, errs.ErrUnknownOutcome))
+				a.returnGrant(now, errs.Both(err, errs.ErrUnknownOutcome))
 			default:
 				a.finish(nil, err)
 			}
@@ -107,11 +107,11 @@ type unresume struct {
 
 func (u *unresume) tick(now time.Time) {
 	e := u.engine
-	r := u.claim.Bar()
+	r := u.claim.Tombstone()
 	if u.barred {
 		r = u.claim.Rename(u.parked, max(u.expiry.Sub(now), time.Millisecond), false)
 	}
-	e.request(r, "", func(now time.Time, _ conn.Reply, err error) {
+	e.request(r, "", func(now time.Time, _ sender.Reply, err error) {
 		switch {
 		case err == nil && !u.barred:
 			u.barred = true

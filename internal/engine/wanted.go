@@ -4,18 +4,18 @@ import (
 	"context"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/listen"
+	"github.com/rcoord/rcoord/internal/sender"
 )
 
 // A holder asks this often whether it is wanted: while it would hear of arrivals, for those that
 // leave no trace where it listens; and while it would not.
 const askHearing, askDeaf = time.Second, 250 * time.Millisecond
 
-// lookout finds out for a grant's holder that somebody waits. Local waiters need no way of their
+// waiterWatcher finds out for a grant's holder that somebody waits. Local waiters need no way of their
 // own: they are in Redis's queue by the end of a turn.
-type lookout struct {
+type waiterWatcher struct {
 	grant   *Grant
 	wanted  context.Context
 	found   context.CancelFunc
@@ -33,12 +33,12 @@ func (g *Grant) Wanted() context.Context {
 	e := g.engine
 	now := e.lock()
 	defer e.unlock(now)
-	if g.lookout != nil {
-		return g.lookout.wanted
+	if g.waiterWatcher != nil {
+		return g.waiterWatcher.wanted
 	}
-	l := &lookout{grant: g}
+	l := &waiterWatcher{grant: g}
 	l.wanted, l.found = context.WithCancel(context.Background())
-	l.timer.Value, g.lookout = l, l
+	l.timer.Value, g.waiterWatcher = l, l
 	if l.over = g.check(now) != nil; l.over {
 		return l.wanted
 	}
@@ -50,7 +50,7 @@ func (g *Grant) Wanted() context.Context {
 	return l.wanted
 }
 
-func (l *lookout) tick(now time.Time) {
+func (l *waiterWatcher) tick(now time.Time) {
 	if l.again = l.asking != nil; l.again {
 		return
 	}
@@ -59,7 +59,7 @@ func (l *lookout) tick(now time.Time) {
 	l.asking = g.engine.request(g.Claim().Wanted(now.Sub(g.began)), "", l.answered)
 }
 
-func (l *lookout) answered(now time.Time, r conn.Reply, err error) {
+func (l *waiterWatcher) answered(now time.Time, r sender.Reply, err error) {
 	switch l.asking = nil; {
 	case l.over:
 	case err == nil && r.Int > 0:
@@ -74,7 +74,7 @@ func (l *lookout) answered(now time.Time, r conn.Reply, err error) {
 	}
 }
 
-func (l *lookout) hear(ev listen.Event) {
+func (l *waiterWatcher) hear(ev listen.Event) {
 	e := l.grant.engine
 	now := e.lock()
 	defer e.unlock(now)
@@ -87,7 +87,7 @@ func (l *lookout) hear(ev listen.Event) {
 }
 
 // stop does nothing on a nil lookout.
-func (l *lookout) stop(now time.Time) {
+func (l *waiterWatcher) stop(now time.Time) {
 	if l == nil || l.over {
 		return
 	}

@@ -49,17 +49,17 @@ func Both(a, b error) error {
 	return fmt.Errorf("%w: %w", a, b)
 }
 
-// Doubt returns ErrUnknownOutcome if err matches that, and otherwise nil.
-func Doubt(err error) error {
+// UnknownOutcomeOf returns ErrUnknownOutcome if err matches that, and otherwise nil.
+func UnknownOutcomeOf(err error) error {
 	if errors.Is(err, ErrUnknownOutcome) {
 		return ErrUnknownOutcome
 	}
 	return nil
 }
 
-// WithDoubt adds the Doubt of an earlier try to the error of the last. A success stays one.
-func WithDoubt(err, doubt error) error {
-	if err == nil || Doubt(err) != nil {
+// WithUnknownOutcome adds the Doubt of an earlier try to the error of the last. A success stays one.
+func WithUnknownOutcome(err, doubt error) error {
+	if err == nil || UnknownOutcomeOf(err) != nil {
 		return err
 	}
 	return Both(err, doubt)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/hold"
@@ -23,7 +24,7 @@ func (s *Spec) key() hold.Key {
 }
 
 func (s *Spec) emit(ctx context.Context, began time.Time, err error) {
-	s.Client.Engine().Emit(ctx, engine.Acquire, s.Object.Primitive, s.Object.Key, began, err)
+	s.Client.Engine().Emit(ctx, engine.EventAcquire, s.Object.Primitive, s.Object.Key, began, err)
 }
 
 // Acquire takes a hold, or re-enters the one that ctx carries. The wait counts from began.
@@ -57,10 +58,10 @@ func (s *Spec) take(ctx context.Context, began time.Time) (h Hold, shared *store
 			return Hold{}, got.Shared, nil
 		}
 		h, err = s.begin(ctx, got.Grant)
-		doubt = cmp.Or(doubt, errs.Doubt(err))
+		doubt = cmp.Or(doubt, errs.UnknownOutcomeOf(err))
 		again = errors.Is(err, engine.ErrLapsed) && (s.Wait == engine.Forever || time.Since(began) < s.Wait)
 	}
-	return h, nil, errs.WithDoubt(err, doubt)
+	return h, nil, errs.WithUnknownOutcome(err, doubt)
 }
 
 // Await waits for a grant of a kind that has no holds.
@@ -87,7 +88,7 @@ func (s *Spec) Resume(ctx context.Context, token string) (h Hold, err error) {
 	s.Client.BeginAcquire()
 	defer s.Client.EndAcquire()
 	began := time.Now()
-	g, err := engine.Await(ctx, func(done func(*engine.Grant, error)) engine.Canceller {
+	g, err := client.Await(ctx, func(done func(*engine.Grant, error)) client.Canceller {
 		return s.Client.Engine().Resume(s.Object, s.termsFor(ctx), token, done)
 	})
 	if err == nil {
@@ -107,7 +108,7 @@ func (s *Spec) begin(ctx context.Context, g *engine.Grant) (Hold, error) {
 	}
 	t.holds.End(err)
 	if g.Release(true, func(error) {}); errors.Is(err, errs.ErrLost) {
-		err = errs.Both(engine.ErrLapsed, errs.Doubt(err))
+		err = errs.Both(engine.ErrLapsed, errs.UnknownOutcomeOf(err))
 	}
 	return Hold{}, err
 }

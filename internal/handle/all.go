@@ -40,7 +40,7 @@ func AcquireAll(ctx context.Context, specs []*Spec) (Bundle, *Spec, error) {
 		if err == nil && lost == nil {
 			return b, last, nil
 		}
-		doubt = cmp.Or(b.giveBack(ctx), errs.Doubt(err), doubt)
+		doubt = cmp.Or(b.giveBack(ctx), errs.UnknownOutcomeOf(err), doubt)
 		ended := errs.Ended(ctx)
 		over := ended != nil || last.Wait != engine.Forever && time.Since(began) >= last.Wait
 		switch b.Discard(); {
@@ -58,7 +58,7 @@ func AcquireAll(ctx context.Context, specs []*Spec) (Bundle, *Spec, error) {
 		default:
 			continue // Even if the wait is over: the last member's try was cut short before its answer.
 		}
-		return Bundle{}, last, errs.WithDoubt(err, doubt)
+		return Bundle{}, last, errs.WithUnknownOutcome(err, doubt)
 	}
 }
 
@@ -66,7 +66,7 @@ func AcquireAll(ctx context.Context, specs []*Spec) (Bundle, *Spec, error) {
 func (b Bundle) giveBack(ctx context.Context) error {
 	_ = b.release(ctx, true)
 	for _, h := range b.Holds() {
-		if err := (Hold{h}).doubt(); err != nil {
+		if err := (Hold{h}).unknownOutcome(); err != nil {
 			return err
 		}
 	}

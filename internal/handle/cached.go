@@ -7,8 +7,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -31,11 +32,11 @@ func (s *Spec) cached(ctx context.Context, command string, args ...string) (msg 
 	msg, err = s.fromCache(ctx, cachePatience, command, args...)
 	if errors.Is(err, errNoCache) {
 		words := append([]string{command, s.Object.Key}, args...)
-		var reply conn.Reply
+		var reply sender.Reply
 		reply, err = s.Client.Do(ctx, store.Request{Keys: []string{s.Object.Key}, Args: words})
 		msg = reply.Raw
 	}
-	if conn.Code(err) == "WRONGTYPE" {
+	if rediserr.Code(err) == "WRONGTYPE" {
 		return rueidis.RedisMessage{}, false, nil
 	}
 	return msg, err == nil, err
@@ -76,7 +77,7 @@ func (s *Spec) fromCache(ctx context.Context, patience time.Duration, command st
 	case <-s.Client.Life().Done():
 		err = errs.ErrClosed
 	}
-	limit := time.AfterFunc(conn.Patience, cancelRead)
+	limit := time.AfterFunc(sender.Patience, cancelRead)
 	context.AfterFunc(read, func() { limit.Stop() })
 	return none, err
 }
@@ -87,7 +88,7 @@ func (s *Spec) cacheReply(result rueidis.RedisResult) (rueidis.RedisMessage, err
 	switch {
 	case err == nil || rueidis.IsRedisNil(err):
 		return msg, nil
-	case conn.Judge(err).Outage():
+	case rediserr.Classify(err).Outage():
 		return msg, errNoCache
 	}
 	return msg, s.Client.Explain(err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/store"
@@ -30,16 +31,16 @@ func (h Hold) Downgrade(ctx context.Context) (read Hold, err error) {
 	}
 	t.client.BeginAcquire()
 	defer t.client.EndAcquire()
-	ctx, stop := h.Sequel(ctx)
+	ctx, stop := h.SuccessorContext(ctx)
 	s, began := Spec{Client: t.client, Object: t.Claim().Object, Terms: wait.Terms{Weight: 1}}, time.Now()
 	asked := false
-	g, err := engine.Await(ctx, func(done func(*engine.Grant, error)) engine.Canceller {
+	g, err := client.Await(ctx, func(done func(*engine.Grant, error)) client.Canceller {
 		asked = true
 		return t.Downgrade(done)
 	})
 	if !asked { // ctx ended after the hold had, or with its loss.
 		t.Release(false, func(error) {})
-		err = h.heed(err)
+		err = h.preferLossError(err)
 	}
 	t.outcome = err
 	if _ = t.released(ctx); err == nil {

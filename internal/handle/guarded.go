@@ -9,11 +9,11 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/hold"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -42,9 +42,9 @@ func (s *Spec) holder(held context.Context) (Hold, *tree, error) {
 	return Hold{h}, t, nil
 }
 
-func (h Hold) request(ctx context.Context, r store.Request) (conn.Reply, error) {
-	reply, err := engine.Await(ctx, func(done func(conn.Reply, error)) engine.Canceller { return treeOf(h.Hold).Request(r, done) })
-	return reply, h.heed(err)
+func (h Hold) request(ctx context.Context, r store.Request) (sender.Reply, error) {
+	reply, err := client.Await(ctx, func(done func(sender.Reply, error)) client.Canceller { return treeOf(h.Hold).Request(r, done) })
+	return reply, h.preferLossError(err)
 }
 
 // Fence returns the fencing token of the hold that held carries.
@@ -88,11 +88,11 @@ func (s *Spec) Exec(held context.Context, cmds []rueidis.Completed) ([]rueidis.R
 	defer stop()
 	described, touched, err := s.describe(ctx, batch)
 	if err != nil {
-		return nil, h.heed(err)
+		return nil, h.preferLossError(err)
 	}
 	checkACL, err := s.Client.CheckBatch(ctx, s.Object.Key, batch, described)
 	if err != nil {
-		return nil, h.heed(err)
+		return nil, h.preferLossError(err)
 	}
 	reply, err := h.requestAfterSlotMove(ctx, t.Claim().Exec(batch, touched, checkACL))
 	if err != nil {
@@ -107,7 +107,7 @@ func (s *Spec) Exec(held context.Context, cmds []rueidis.Completed) ([]rueidis.R
 
 // requestAfterSlotMove is request that goes on trying, for up to maxSlotMove, while Redis does not
 // start the script because its slot is half moved.
-func (h Hold) requestAfterSlotMove(ctx context.Context, r store.Request) (conn.Reply, error) {
+func (h Hold) requestAfterSlotMove(ctx context.Context, r store.Request) (sender.Reply, error) {
 	began := time.Now()
 	for {
 		reply, err := h.request(ctx, r)
@@ -120,7 +120,7 @@ func (h Hold) requestAfterSlotMove(ctx context.Context, r store.Request) (conn.R
 
 // describe returns what the server says of each command, and the keys that they use. A script that did
 // not declare those could write to the wrong half of a migrating slot, or to the wrong shard behind a proxy.
-func (s *Spec) describe(ctx context.Context, batch store.Batch) (described []engine.Command, touched []string, err error) {
+func (s *Spec) describe(ctx context.Context, batch store.Batch) (described []client.Command, touched []string, err error) {
 	lock := s.Object.Key
 	clustered := s.Client.Redis().Mode() == rueidis.ClientModeCluster
 	for i, words := range batch {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/hold"
@@ -22,7 +23,7 @@ import (
 type tree struct {
 	*engine.Grant
 	holds     hold.Tree
-	client    *engine.Client
+	client    *client.Client
 	began     time.Time
 	fence     atomic.Int64
 	extending turns.Table
@@ -45,7 +46,7 @@ func (t *tree) done(err error) {
 func (t *tree) released(ctx context.Context) error {
 	t.releasing.Wait()
 	claim := t.Claim()
-	t.client.Engine().Emit(OrBackground(ctx), engine.Release, claim.Primitive, claim.Key, t.began, t.outcome)
+	t.client.Engine().Emit(OrBackground(ctx), engine.EventRelease, claim.Primitive, claim.Key, t.began, t.outcome)
 	return t.outcome
 }
 
@@ -59,12 +60,12 @@ func (h Hold) Release(ctx context.Context) error { return h.release(ctx, false) 
 // only error is that of doubt.
 func (h Hold) GiveBack(ctx context.Context) error {
 	_ = h.release(ctx, h.Outermost())
-	return h.doubt()
+	return h.unknownOutcome()
 }
 
-// doubt returns ErrUnknownOutcome if giving the hold back may have left its minimum, which no lease
+// unknownOutcome returns ErrUnknownOutcome if giving the hold back may have left its minimum, which no lease
 // would undo.
-func (h Hold) doubt() error {
+func (h Hold) unknownOutcome() error {
 	if t := treeOf(h.Hold); h.Outermost() && t.outcome != nil && t.Terms().MinHold > t.Terms().TTL {
 		return errs.ErrUnknownOutcome
 	}
@@ -94,21 +95,21 @@ func (h Hold) Extend(ctx context.Context, d time.Duration) error {
 	defer stop()
 	turn, err := t.extending.Take(ctx, t.client.Life(), []string{""})
 	if err != nil {
-		return h.heed(err)
+		return h.preferLossError(err)
 	}
 	defer turn.End()
-	_, err = engine.Await(ctx, func(done func(struct{}, error)) engine.Canceller {
+	_, err = client.Await(ctx, func(done func(struct{}, error)) client.Canceller {
 		return t.Extend(d, func(err error) { done(struct{}{}, err) })
 	})
 	if errors.Is(err, errs.ErrUnavailable) && ctx.Err() == nil {
 		turn.Outage(err)
 	}
-	return h.heed(err)
+	return h.preferLossError(err)
 }
 
-// heed has the held ctx end before the caller hears of a loss. It also tells a call that was never
+// preferLossError has the held ctx end before the caller hears of a loss. It also tells a call that was never
 // sent, because its ctx ended with the hold, why.
-func (h Hold) heed(err error) error {
+func (h Hold) preferLossError(err error) error {
 	if ended := h.standing(); err != nil && errors.Is(ended, errs.ErrLost) && !errors.Is(err, errs.ErrUnknownOutcome) {
 		return ended
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/store"
@@ -17,7 +18,7 @@ import (
 // Spec is what a primitive's constructor was given. Constructors return no error, so the
 // first thing wrong with their arguments is kept in Err, for every call to return.
 type Spec struct {
-	Client *engine.Client
+	Client *client.Client
 	Name   string
 	Object store.Object
 	Terms  wait.Terms
@@ -26,8 +27,8 @@ type Spec struct {
 }
 
 // NewSpec returns a Spec with the client's defaults.
-func NewSpec(client *rcoord.Client, kind *store.Kind, name string) Spec {
-	c := (*engine.Client)(client)
+func NewSpec(public *rcoord.Client, kind *store.Kind, name string) Spec {
+	c := (*client.Client)(public)
 	s := Spec{Client: c, Name: name}
 	if s.Object, s.Err = c.Open(kind, name); s.Err == nil {
 		s.Wait = c.Config().Wait
@@ -81,8 +82,8 @@ func (s *Spec) Ready(ctx context.Context) error {
 	return s.Client.Ready(ctx)
 }
 
-// Once returns a copy of the Spec that does not wait.
-func (s Spec) Once() *Spec {
+// NoWait returns a copy of the Spec that does not wait.
+func (s Spec) NoWait() *Spec {
 	s.Wait = 0
 	return &s
 }

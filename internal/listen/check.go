@@ -6,9 +6,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 const (
@@ -39,14 +39,14 @@ func (k *link) checkBeacon(ctx context.Context) error {
 	})
 	if len(reply) == 2 {
 		if n, err := reply[1].AsInt64(); err == nil && n == 0 {
-			return conn.ErrDeposed
+			return topology.ErrDeposed
 		}
 	}
 	return nil
 }
 
 // followAddress runs checkAddress. On a slow link it waits longer.
-func (k *link) followAddress(ctx context.Context, node rueidis.Client, wire conn.Line, picky bool) error {
+func (k *link) followAddress(ctx context.Context, node rueidis.Client, wire topology.Conn, picky bool) error {
 	patience := checkEvery
 	return k.every(ctx, func(ctx context.Context) error {
 		began := time.Now()
@@ -58,16 +58,16 @@ func (k *link) followAddress(ctx context.Context, node rueidis.Client, wire conn
 
 // checkAddress fails if wire is silent, or picky and leads to a replica, and a new connection to
 // the same address does better.
-func (k *link) checkAddress(ctx context.Context, node rueidis.Client, wire conn.Line, picky bool, patience time.Duration) error {
+func (k *link) checkAddress(ctx context.Context, node rueidis.Client, wire topology.Conn, picky bool, patience time.Duration) error {
 	unanswered, answered := context.WithCancel(ctx)
 	reply := make(chan bool, 1)
 	k.helpers.Go(func() {
-		replica, _ := conn.IsReplica(ctx, wire.B(), wire)
+		replica, _ := topology.IsReplica(ctx, wire.B(), wire)
 		reply <- replica
 		answered()
 	})
 	for late := task.Sleep(unanswered, patience); late; {
-		other, err := conn.Connect(unanswered, node)
+		other, err := topology.Connect(unanswered, node)
 		if err == nil {
 			other.Release()
 		}
@@ -78,7 +78,7 @@ func (k *link) checkAddress(ctx context.Context, node rueidis.Client, wire conn.
 	if replica := <-reply; !replica || !picky {
 		return nil
 	}
-	other, err := conn.Connect(ctx, node)
+	other, err := topology.Connect(ctx, node)
 	switch {
 	case err != nil:
 		return nil
@@ -87,5 +87,5 @@ func (k *link) checkAddress(ctx context.Context, node rueidis.Client, wire conn.
 		return nil
 	}
 	other.Release()
-	return conn.ErrDeposed
+	return topology.ErrDeposed
 }

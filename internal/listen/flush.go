@@ -8,8 +8,10 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 const batchSize = 512
@@ -51,7 +53,7 @@ func (k *link) flush(wire rueidis.DedicatedClient) error {
 
 	for _, j := range slices.Concat(subscriptions, probes) {
 		if j.down {
-			j.tell(j.owed, Event{Signal: Down, Err: conn.ErrDeposed})
+			j.tell(j.owed, Event{Signal: Down, Err: topology.ErrDeposed})
 		}
 	}
 	for batch := range slices.Chunk(subscriptions, batchSize) {
@@ -158,7 +160,7 @@ func text(result rueidis.RedisResult) string {
 
 // postponed has a job done again later if err says that this server cannot do it now.
 func (k *link) postponed(j job, err error) bool {
-	if err == nil || !conn.Judge(err).Outage() {
+	if err == nil || !rediserr.Classify(err).Outage() {
 		return false
 	}
 	k.hub.mu.Lock()
@@ -170,7 +172,7 @@ func (k *link) postponed(j job, err error) bool {
 }
 
 func (k *link) send(wire rueidis.DedicatedClient, cmds []rueidis.Completed) ([]rueidis.RedisResult, error) {
-	ctx, cancel := context.WithTimeout(k.ctx, conn.Patience)
+	ctx, cancel := context.WithTimeout(k.ctx, sender.Patience)
 	defer cancel()
 	results := wire.DoMulti(ctx, cmds...)
 	for _, result := range results {

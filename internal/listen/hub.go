@@ -8,9 +8,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // Signal is the type of an Event.
@@ -42,7 +42,7 @@ var errNoTracking = errors.New("client-side caching is off")
 // Hub is a client's set of subscriptions. It connects when it is first listened to.
 type Hub struct {
 	rdb        rueidis.Client
-	slots      *conn.Slots
+	slots      *topology.SlotMap
 	log        *slog.Logger
 	beacon     string // a channel of our own, by which a Sentinel's primary can see our link
 	tasks      *task.Group
@@ -53,7 +53,7 @@ type Hub struct {
 }
 
 // New returns a Hub. beacon is a channel name that no one else uses.
-func New(rdb rueidis.Client, slots *conn.Slots, beacon string, log *slog.Logger) *Hub {
+func New(rdb rueidis.Client, slots *topology.SlotMap, beacon string, log *slog.Logger) *Hub {
 	h := &Hub{rdb: rdb, slots: slots, log: log, beacon: beacon, tasks: task.NewGroup(), links: map[string]*link{}}
 	slots.Watch(h.reroute, h.listening)
 	return h

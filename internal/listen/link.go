@@ -9,9 +9,10 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 const maxRedial = 250 * time.Millisecond
@@ -53,7 +54,7 @@ func (k *link) run() {
 		if k.ctx.Err() != nil {
 			return
 		}
-		if pause == 0 || time.Since(began) > conn.Patience {
+		if pause == 0 || time.Since(began) > sender.Patience {
 			pause = time.Millisecond
 			k.hub.log.Warn("rcoord: subscriber connection lost, reconnecting", "error", err)
 		}
@@ -88,11 +89,11 @@ func (k *link) await(ctx context.Context, failed <-chan error) error {
 
 // serve connects, and keeps the server in line with the entries until the connection fails.
 func (k *link) serve() error {
-	node := conn.Node(k.hub.rdb, k.addr)
+	node := topology.Node(k.hub.rdb, k.addr)
 	if node == nil {
-		return conn.ErrNoPrimary
+		return topology.ErrNoPrimary
 	}
-	wire, err := conn.Connect(k.ctx, node)
+	wire, err := topology.Connect(k.ctx, node)
 	if err != nil {
 		return err
 	}

@@ -141,7 +141,7 @@ func (c Claim) Exec(b Batch, touched []string, checkACL bool) Request {
 	neverExists := keys.Stem(c.Key) + "missing"
 	declared := append([]string{neverExists}, touched...)
 	args := b.appendTo(c.args(flag(checkACL)))
-	return Request{Script: c.exec, Keys: c.keys(declared...), Args: args, Acked: true, Once: true}
+	return Request{Script: c.exec, Keys: c.keys(declared...), Args: args, Acked: true, NotIdempotent: true}
 }
 
 // flag is a boolean as scripts take it.

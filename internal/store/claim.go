@@ -39,7 +39,7 @@ func (c Claim) Release() Request {
 
 // Extend sets the hold's TTL, which is the reply.
 func (c Claim) Extend(ttl time.Duration) Request {
-	return Request{Script: c.extend, Keys: c.keys(), Args: c.args(millis(ttl)), Acked: true, Once: true}
+	return Request{Script: c.extend, Keys: c.keys(), Args: c.args(millis(ttl)), Acked: true, NotIdempotent: true}
 }
 
 // Rename gives an exclusive hold to another owner, for ttl. The reply is the TTL that it then has.
@@ -66,5 +66,5 @@ func (c Claim) Fence(expiry FenceExpiry, own bool) Request {
 	return Request{Script: c.fence, Keys: c.keys(counter), Args: c.args(millis(expiry.TTL), flag(expiry.SparePermanent)), Acked: true}
 }
 
-// Bar sets the owner's tombstone, so that Redis refuses the requests that would make it a holder.
-func (c Claim) Bar() Request { return c.Step(Move{Verb: Tombstone, Owner: c.Owner}) }
+// Tombstone sets the owner's tombstone, so that Redis refuses the requests that would make it a holder.
+func (c Claim) Tombstone() Request { return c.Step(Move{Verb: Tombstone, Owner: c.Owner}) }

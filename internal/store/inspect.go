@@ -8,7 +8,7 @@ import (
 
 var (
 	inspect = newScript("inspect", read("lib/prelude", "lib/queue", "ops/inspect")...)
-	force   = Lock.script("force", "lib/queue", "lib/once")
+	force   = Lock.script("force", "lib/queue", "lib/dedupe")
 )
 
 // Report describes whatever is at a name.
@@ -54,4 +54,6 @@ func (v Value) Report() (Report, error) {
 }
 
 // ForceUnlock frees a lock of any form. The reply is 1 if it was held.
-func (o Object) ForceUnlock() Request { return Request{Script: force, Keys: o.lockKeys(), Once: true} }
+func (o Object) ForceUnlock() Request {
+	return Request{Script: force, Keys: o.lockKeys(), NotIdempotent: true}
+}

@@ -74,10 +74,10 @@ func compile(k Kind) *Kind {
 	k.step = k.script("step", "lib/queue")
 	k.release = k.script("release", "lib/queue")
 	k.renew = k.script("renew")
-	k.extend = k.script("extend", "lib/queue", "lib/once")
+	k.extend = k.script("extend", "lib/queue", "lib/dedupe")
 	k.rename = k.script("rename", "lib/queue")
 	k.fence = k.script("fence")
-	k.exec = k.script("exec", "lib/once")
+	k.exec = k.script("exec", "lib/dedupe")
 	return &k
 }
 

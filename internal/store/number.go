@@ -7,16 +7,16 @@ import (
 )
 
 var (
-	changeCounter = Counter.script("counter", "lib/queue", "lib/once")
+	changeCounter = Counter.script("counter", "lib/queue", "lib/dedupe")
 	readCounter   = Counter.script("value")
-	changeLatch   = Latch.script("latch", "lib/queue", "lib/once")
+	changeLatch   = Latch.script("latch", "lib/queue", "lib/dedupe")
 	readLatch     = Latch.script("round", "lib/queue")
 	available     = Semaphore.script("available")
-	setLimit      = Semaphore.script("setlimit", "lib/queue", "lib/once")
+	setLimit      = Semaphore.script("setlimit", "lib/queue", "lib/dedupe")
 )
 
 func (o Object) change(script *Script, args ...string) Request {
-	return Request{Script: script, Keys: o.keys(), Args: args, Acked: true, Once: true}
+	return Request{Script: script, Keys: o.keys(), Args: args, Acked: true, NotIdempotent: true}
 }
 
 // ChangeCounter runs one of the verbs of ops/counter.lua.

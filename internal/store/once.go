@@ -23,8 +23,8 @@ var Once = compile(Kind{
 
 var (
 	finish   = Once.script("finish", "lib/queue")
-	forget   = Once.script("forget", "lib/once")
-	forceRun = Once.script("forcerun", "lib/queue", "lib/once")
+	forget   = Once.script("forget", "lib/dedupe")
+	forceRun = Once.script("forcerun", "lib/queue", "lib/dedupe")
 )
 
 // Result is what a run that succeeded leaves.
@@ -70,12 +70,12 @@ func (c Claim) Fail(text string) Request {
 
 // Forget removes a result, or keeps that of the run in progress from being stored.
 func (o Object) Forget() Request {
-	return Request{Script: forget, Keys: o.keys(), Acked: true, Once: true, Cleanup: true}
+	return Request{Script: forget, Keys: o.keys(), Acked: true, NotIdempotent: true, Cleanup: true}
 }
 
 // ForceRun ends the run in progress, whoever has it. The reply is 1 if there was one.
 func (o Object) ForceRun() Request {
-	return Request{Script: forceRun, Keys: o.keys(), Once: true}
+	return Request{Script: forceRun, Keys: o.keys(), NotIdempotent: true}
 }
 
 // Kept returns the result among the first three members of a sorted set, if they are a Once's.

@@ -34,7 +34,7 @@ var (
 	smoothUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/smooth", "ops/usage")...)
 	windowUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/window", "ops/usage")...)
 	readClock   = newScript("clock", read("lib/prelude", "ops/clock")...)
-	resetRate   = SmoothRate.script("reset", "lib/once")
+	resetRate   = SmoothRate.script("reset", "lib/dedupe")
 )
 
 // countKeys returns the keys that lib/counts.lua expects. They are cut from one string, since every call needs them.

@@ -42,9 +42,9 @@ type Request struct {
 	AckedOnlyIfStrict bool
 	// KeyAlone allows a retry with only the first key while the slot is migrating.
 	KeyAlone bool
-	// Once means that a second run would have a second effect. A script must then be sent InSlot,
+	// NotIdempotent means that a second run would have a second effect. A script must then be sent InSlot,
 	// and a plain command is not sent again.
-	Once bool
+	NotIdempotent bool
 	// Cleanup marks a request that gives something back, reports or invalidates. It goes before new
 	// acquires, Shutdown waits for it, and it is sent even after Close.
 	Cleanup bool

@@ -46,8 +46,8 @@ type Waiter struct {
 	Caller Caller
 	Terms  Terms
 	Trying bool
-	// Told means that Redis has told it to wait, so it rides out an outage.
-	Told bool
+	// WaitsThroughOutage means that Redis has told it to wait, so it rides out an outage.
+	WaitsThroughOutage bool
 	// Spent is how long the call had waited for Redis before it entered the queue.
 	Spent time.Duration
 
@@ -57,9 +57,9 @@ type Waiter struct {
 	Ticket   *Ticket
 	Validity lease.Validity
 	HandOff  bool // the grant may have less than the TTL that was asked for
-	// Unsettled means that a copy of the ticket's join may yet arrive.
-	Unsettled bool
-	Waited    bool // somebody was in its way, or in that of the ticket that it took over
+	// JoinMayArriveLate means that a copy of the ticket's join may yet arrive.
+	JoinMayArriveLate bool
+	Waited            bool // somebody was in its way, or in that of the ticket that it took over
 
 	group      *group // nil unless waiting
 	prev, next *Waiter
@@ -145,7 +145,7 @@ func (g *group) refuse(now, since time.Time) {
 	for w := g.newcomers(); w != nil; {
 		next := w.next
 		if w.refused = true; !w.entered.After(since) {
-			w.Told, w.answered = true, true
+			w.WaitsThroughOutage, w.answered = true, true
 		}
 		if w.overdue {
 			g.timeOut(now, w)
@@ -180,8 +180,8 @@ func (g *group) grant(now time.Time, ttl time.Duration, handOff bool) {
 	g.queue.finish(t, held)
 	for served := false; g.first != nil && (!served || g.terms.Sharing == Together); served = true {
 		w := g.first
-		w.Ticket, w.Validity, w.HandOff, w.Unsettled = t, valid, handOff, t.maybeSent
-		w.Waited = w.Told || queued
+		w.Ticket, w.Validity, w.HandOff, w.JoinMayArriveLate = t, valid, handOff, t.maybeSent
+		w.Waited = w.WaitsThroughOutage || queued
 		g.serve(w, nil)
 	}
 	if g.queue.yielding = false; g.queue.object.Leased && !now.Before(valid.Deadline()) {

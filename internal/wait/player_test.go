@@ -48,7 +48,7 @@ type caller struct {
 func (c *caller) Served(time.Time) {
 	if c.Err == nil {
 		line := fmt.Sprintf("%s has %d, for %v from %d", c.name, c.Ticket.Number, c.Validity.TTL, c.Validity.Since.Sub(start).Milliseconds())
-		if c.Unsettled {
+		if c.JoinMayArriveLate {
 			line += ", unsettled"
 		}
 		c.player.say("> %s", line)

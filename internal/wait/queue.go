@@ -39,16 +39,16 @@ type Queue struct {
 	interval time.Duration
 	depth    int // how many tickets the next heartbeat checks
 
-	outage     error // the last step's failure
-	failedAt   time.Time
-	pause      time.Duration
-	doubtedAt  time.Time // when a step first went unanswered, in this outage
-	unheardAt  time.Time // from when a step may have spent units on a ticket that it did not ask about
-	endless    bool
-	yielding   bool
-	foreign    bool // it waits behind a holder that sends no grant,
-	hearsTouch bool // would hear of that holder's doings,
-	atHead     bool // and is the client that has to
+	outage            error // the last step's failure
+	failedAt          time.Time
+	pause             time.Duration
+	firstUnansweredAt time.Time // when a step first went unanswered, in this outage
+	maybeGrantedSince time.Time // from when a step may have spent units on a ticket that it did not ask about
+	endless           bool
+	yielding          bool
+	foreign           bool // it waits behind a holder that sends no grant,
+	hearsTouch        bool // would hear of that holder's doings,
+	atHead            bool // and is the client that has to
 }
 
 // Init makes q, which is new or Idle, an empty queue for an object.
@@ -81,7 +81,7 @@ func (q *Queue) Enter(now time.Time, w *Waiter) {
 func (q *Queue) TimeUp(now time.Time, w *Waiter) {
 	g := w.group
 	switch trouble := q.trouble(now); {
-	case trouble != nil && (w.Told || w.refused || g.busy()):
+	case trouble != nil && (w.WaitsThroughOutage || w.refused || g.busy()):
 		g.serve(w, q.maybeSpent(trouble))
 	case w.refused || g.busy():
 		g.timeOut(now, w)
@@ -96,7 +96,7 @@ func (q *Queue) TimeUp(now time.Time, w *Waiter) {
 func (q *Queue) Cancel(now time.Time, w *Waiter, reason, unanswered error) {
 	g := w.group
 	switch trouble := q.trouble(now); {
-	case trouble != nil && (w.Told || w.refused || g.busy()):
+	case trouble != nil && (w.WaitsThroughOutage || w.refused || g.busy()):
 		g.serve(w, errs.Both(q.maybeSpent(trouble), reason))
 	case !g.trying && (w.refused || g.busy()):
 		g.serve(w, errs.Both(q.whyBusy(), reason))
@@ -326,7 +326,7 @@ func (q *Queue) whyBusy() error {
 // maybeSpent adds ErrUnknownOutcome to an error if a grant that no lease would bring back may
 // have gone unheard. The queue tries to give it back, but cannot promise to.
 func (q *Queue) maybeSpent(err error) error {
-	if q.object.Spends && (q.inFlight || !q.doubtedAt.IsZero()) {
+	if q.object.Spends && (q.inFlight || !q.firstUnansweredAt.IsZero()) {
 		return errs.Both(err, errs.ErrUnknownOutcome)
 	}
 	return err

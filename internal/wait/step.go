@@ -108,7 +108,7 @@ func (q *Queue) plan(now time.Time) store.Request {
 		switch t.state = sent; {
 		case t.group.trying:
 			move(store.Try, t)
-		case q.outage != nil && t.group.first.Told:
+		case q.outage != nil && t.group.first.WaitsThroughOutage:
 			move(store.Rejoin, t) // A full server takes no newcomers, but serves those who wait.
 		default:
 			move(store.Join, t)
@@ -133,13 +133,13 @@ func (q *Queue) land(r Result) {
 	for _, t := range q.step.asked[q.step.checks:] {
 		t.maybeSent = true
 	}
-	if q.doubtedAt.IsZero() {
-		q.doubtedAt = q.step.began
+	if q.firstUnansweredAt.IsZero() {
+		q.firstUnansweredAt = q.step.began
 	}
 }
 
 func (q *Queue) recovered() {
-	q.outage, q.failedAt, q.pause, q.doubtedAt, q.unheardAt = nil, time.Time{}, 0, time.Time{}, time.Time{}
+	q.outage, q.failedAt, q.pause, q.firstUnansweredAt, q.maybeGrantedSince = nil, time.Time{}, 0, time.Time{}, time.Time{}
 }
 
 // unheard returns from when a ticket that waits may have had units, with only a message to say so;
@@ -147,12 +147,12 @@ func (q *Queue) recovered() {
 func (q *Queue) unheard() time.Time {
 	front := q.waiting.Front()
 	switch {
-	case front == nil || q.unheardAt.IsZero():
+	case front == nil || q.maybeGrantedSince.IsZero():
 		return time.Time{}
-	case ticketAt(front).since.After(q.unheardAt):
+	case ticketAt(front).since.After(q.maybeGrantedSince):
 		return ticketAt(front).since
 	}
-	return q.unheardAt
+	return q.maybeGrantedSince
 }
 
 // retry has a ticket whose join was not decided sent again.
@@ -171,7 +171,7 @@ func (q *Queue) Failed(now time.Time, r Result, err error) {
 	if q.land(r); q.failedAt.IsZero() {
 		q.failedAt = now
 	}
-	q.doubtedAt, q.unheardAt = timeheap.Earlier(q.doubtedAt, q.unheard()), time.Time{}
+	q.firstUnansweredAt, q.maybeGrantedSince = timeheap.Earlier(q.firstUnansweredAt, q.unheard()), time.Time{}
 	var again []*Ticket
 	for _, t := range s.asked[s.checks:] {
 		if t.state == sent {
@@ -199,9 +199,9 @@ func (q *Queue) Failed(now time.Time, r Result, err error) {
 	switch {
 	case !passing || denied && lasted > deniedFor:
 		q.Fail(now, err)
-	case q.object.Spends && !q.doubtedAt.IsZero() && now.Sub(q.doubtedAt) > store.Window-2*store.HandOffTTL:
+	case q.object.Spends && !q.firstUnansweredAt.IsZero() && now.Sub(q.firstUnansweredAt) > store.Window-2*store.HandOffTTL:
 		q.Fail(now, errForgotten) // Asking again could take a second share.
-		q.doubtedAt = time.Time{}
+		q.firstUnansweredAt = time.Time{}
 	default:
 		q.failNewcomers(now, r, err)
 	}
@@ -220,8 +220,8 @@ func (q *Queue) failNewcomers(now time.Time, r Result, err error) {
 			case g.trying || w.overdue:
 				g.serve(w, q.maybeSpent(err))
 			case r.Migrating:
-				w.Told = true // Redis has answered, and the answer is "wait".
-			case !w.Told && (!w.entered.After(q.step.began) || w.Spent+now.Sub(w.entered) > fairTry):
+				w.WaitsThroughOutage = true // Redis has answered, and the answer is "wait".
+			case !w.WaitsThroughOutage && (!w.entered.After(q.step.began) || w.Spent+now.Sub(w.entered) > fairTry):
 				g.serve(w, q.maybeSpent(err))
 			}
 			w = next
@@ -235,9 +235,9 @@ func (q *Queue) failNewcomers(now time.Time, r Result, err error) {
 func (q *Queue) Replied(now time.Time, r Result, out store.Outcome, heardSince time.Time) {
 	s, trouble := &q.step, q.trouble(now)
 	q.land(r)
-	doubtedAt := timeheap.Earlier(q.doubtedAt, q.unheard())
+	doubtedAt := timeheap.Earlier(q.firstUnansweredAt, q.unheard())
 	q.recovered()
-	q.unheardAt = doubtedAt
+	q.maybeGrantedSince = doubtedAt
 	for _, t := range s.left {
 		t.state = done
 	}
@@ -272,11 +272,11 @@ func (q *Queue) Replied(now time.Time, r Result, out store.Outcome, heardSince t
 	}
 	q.urgent = len(q.leaves) > 0 || len(q.fresh) > 0
 	front := q.waiting.Front()
-	if q.unheardAt = (time.Time{}); front == nil {
+	if q.maybeGrantedSince = (time.Time{}); front == nil {
 		return
 	}
 	if q.object.Spends && ticketAt(front).since.Before(r.Sent) {
-		q.unheardAt = timeheap.Earlier(doubtedAt, s.began)
+		q.maybeGrantedSince = timeheap.Earlier(doubtedAt, s.began)
 	}
 	q.schedule(s.began.Add(q.interval))
 	switch {
@@ -341,7 +341,7 @@ func (q *Queue) answer(now time.Time, t *Ticket, answer store.Answer, r Result, 
 			g.share(now, answer.Run)
 		case answer.Status != store.Gone:
 			g.fail(now, answer.Err)
-		case q.object.Spends && !q.unheardAt.IsZero() && now.Sub(q.unheardAt) > store.Window:
+		case q.object.Spends && !q.maybeGrantedSince.IsZero() && now.Sub(q.maybeGrantedSince) > store.Window:
 			g.fail(now, errMaybeSpent) // The process was paused.
 		default:
 			g.review(now)

@@ -9,7 +9,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/keys"
 )
 
@@ -45,7 +45,7 @@ type Patient struct {
 
 type exam struct {
 	Patient
-	core   *engine.Client
+	core   *client.Client
 	rdb    rueidis.Client
 	prefix string
 	name   string // a scratch name, under the prefix
@@ -54,7 +54,7 @@ type exam struct {
 
 // Examine runs every check. It fails only if there is no server to check.
 func Examine(ctx context.Context, p Patient) ([]Finding, error) {
-	c := (*engine.Client)(p.Client)
+	c := (*client.Client)(p.Client)
 	e := &exam{Patient: p, core: c, rdb: c.Redis(), prefix: c.Config().Prefix, name: "rcoord:doctor:" + c.ID()}
 	var err error
 	if e.nodes, err = readNodes(ctx, e.rdb); err != nil {

@@ -12,7 +12,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // maxLag is how many seconds a replica may have been silent. It reports once a second.
@@ -41,12 +42,12 @@ func readNodes(ctx context.Context, rdb rueidis.Client) ([]node, error) {
 		reading.Go(func() {
 			// Built as a write, which rueidis does not retry.
 			text, err := handles[addr].Do(ctx, rdb.B().Arbitrary("INFO").Build()).ToString()
-			nodes[i] = node{addr: addr, info: conn.InfoFields(text), err: err}
+			nodes[i] = node{addr: addr, info: topology.InfoFields(text), err: err}
 		})
 	}
 	reading.Wait()
 	if len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n node) bool { return !n.down() }) {
-		return nil, conn.Explain(nodes[0].err)
+		return nil, rediserr.Explain(nodes[0].err)
 	}
 	return nodes, nil
 }
@@ -130,7 +131,7 @@ func (e *exam) replicas(context.Context) Finding {
 		}
 		count, _ := strconv.Atoi(n.info["connected_slaves"])
 		for i := range count {
-			replica := conn.ReplicaFields(n.info, i)
+			replica := topology.ReplicaFields(n.info, i)
 			if lag, _ := strconv.Atoi(replica["lag"]); replica["state"] != "online" || lag > maxLag {
 				return Finding{
 					Verdict: Warn,

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -60,7 +60,7 @@ func ours(holder string) (string, bool) {
 }
 
 // Describe returns what is at a name.
-func Describe(ctx context.Context, c *engine.Client, name string) (Entry, error) {
+func Describe(ctx context.Context, c *client.Client, name string) (Entry, error) {
 	object, err := c.Open(store.Lock, name)
 	if err != nil {
 		return Entry{}, err
@@ -100,7 +100,7 @@ func Describe(ctx context.Context, c *engine.Client, name string) (Entry, error)
 }
 
 // describeLatch tells an aborted latch, which keeps its count, from one that runs.
-func describeLatch(ctx context.Context, c *engine.Client, e *Entry) error {
+func describeLatch(ctx context.Context, c *client.Client, e *Entry) error {
 	object, err := c.Open(store.Latch, e.Name)
 	if err != nil {
 		return err

@@ -3,12 +3,12 @@ package survey
 import (
 	"context"
 
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
 // describeLimiter adds what a rate limiter has in use in each of its periods.
-func describeLimiter(ctx context.Context, c *engine.Client, limiter store.Object, e *Entry) error {
+func describeLimiter(ctx context.Context, c *client.Client, limiter store.Object, e *Entry) error {
 	reply, err := c.Do(ctx, limiter.ReadUsage())
 	if err != nil {
 		return err

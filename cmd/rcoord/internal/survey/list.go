@@ -11,9 +11,10 @@ import (
 	"github.com/redis/rueidis"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rcoord/rcoord/internal/conn"
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/sender"
 )
 
 const (
@@ -38,7 +39,7 @@ type Listing struct {
 }
 
 // List returns the entries in use whose names match, sorted by name.
-func List(ctx context.Context, c *engine.Client, pattern Pattern, effort Effort) (Listing, error) {
+func List(ctx context.Context, c *client.Client, pattern Pattern, effort Effort) (Listing, error) {
 	shards, err := shardTags(ctx, c.Redis())
 	if err != nil {
 		return Listing{}, err
@@ -72,11 +73,11 @@ func shardTags(ctx context.Context, rdb rueidis.Client) ([]string, error) {
 	if rdb.Mode() != rueidis.ClientModeCluster {
 		return []string{keys.Tag(0)}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, conn.Patience)
+	ctx, cancel := context.WithTimeout(ctx, sender.Patience)
 	defer cancel()
 	ranges, err := rdb.Do(ctx, rdb.B().ClusterSlots().Build().ToRetryable()).ToArray()
 	if err != nil {
-		return nil, conn.Explain(err)
+		return nil, rediserr.Explain(err)
 	}
 	tags := map[string]string{} // by node
 	for _, row := range ranges {
@@ -139,7 +140,7 @@ func (s *search) scan(ctx context.Context, match, kind string) (whole bool, err 
 				cursor, looked, err = s.step(ctx, cmd.Type(kind).Build().SetSlot(tag))
 			}
 			if left -= looked; err != nil {
-				return false, conn.Explain(err)
+				return false, rediserr.Explain(err)
 			}
 		}
 	}
@@ -148,7 +149,7 @@ func (s *search) scan(ctx context.Context, match, kind string) (whole bool, err 
 
 // step takes one page of a SCAN, and returns the next cursor and how many keys it looked into.
 func (s *search) step(ctx context.Context, scan rueidis.Completed) (uint64, int, error) {
-	ctx, cancel := context.WithTimeout(ctx, conn.Patience)
+	ctx, cancel := context.WithTimeout(ctx, sender.Patience)
 	defer cancel()
 	page, err := s.rdb.Do(ctx, scan).AsScanEntry()
 	if err != nil {

@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"cmp"
@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // maxRewaits bounds how often a Commit is waited for again.
@@ -102,7 +105,7 @@ func (c *Commit) Confirm(ctx context.Context, answer rueidis.RedisResult, send S
 			c.report(f)
 			return nil
 		}
-		if f.Cause != Shortfall || c.ack.Strict() {
+		if f.Cause != rediserr.Shortfall || c.ack.Strict() {
 			return f.Explain()
 		}
 		c.report(f)
@@ -129,7 +132,7 @@ func (c *Commit) Confirm(ctx context.Context, answer rueidis.RedisResult, send S
 
 // report tells the watch what came of a wait. A success does not show that a replica is alive: since
 // Redis 7.2, a WAIT behind commands that changed nothing counts one that hangs.
-func (c *Commit) report(f Fault) {
+func (c *Commit) report(f rediserr.Fault) {
 	s := c.sender
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,7 +140,7 @@ func (c *Commit) report(f Fault) {
 	switch {
 	case w == nil:
 	case f.Err == nil:
-		w.endExcuse(f.acknowledged)
+		w.endExcuse(f.Acknowledged)
 	default:
 		w.heard(c.sent, time.Now(), f)
 	}
@@ -159,5 +162,5 @@ func (c *Commit) isOn(replicationID string, send Send) bool {
 
 func (c *Commit) stillOnPrimary(send Send) bool {
 	hello := send(time.Now().Add(Patience), c.sender.rdb.B().Arbitrary("HELLO").Build())
-	return hello.NonRedisError() == nil && !saysReplica(hello)
+	return hello.NonRedisError() == nil && !topology.SaysReplica(hello)
 }

@@ -1,4 +1,4 @@
-package conn
+package rediserr
 
 import (
 	"context"
@@ -39,12 +39,12 @@ type Fault struct {
 	MaybeRan bool
 	Err      error // as it came
 
-	access  bool   // it is Denied whatever the key,
-	passing bool   // to a client that has worked before
-	node    string // where Redirected leads,
-	asking  bool   // and whether only for this request
+	DeniesEveryKey bool   // it is Denied whatever the key,
+	Transient      bool   // to a client that has worked before
+	Node           string // where Redirected leads,
+	Asking         bool   // and whether only for this request
 
-	acknowledged int // by how many replicas, if it was waited for
+	Acknowledged int // by how many replicas, if it was waited for
 }
 
 var (
@@ -80,10 +80,10 @@ var phrases = []struct {
 	{"ACL failure in script", Denied}, {"The user executing the script", Denied},
 }
 
-// Judge classifies an error from rueidis.
-func Judge(err error) Fault {
+// Classify classifies an error from rueidis.
+func Classify(err error) Fault {
 	if _, ok := errors.AsType[*rueidis.RedisError](err); ok {
-		return JudgeReply(err)
+		return ClassifyReply(err)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" || errors.Is(err, rueidis.ErrNoSlot) {
 		return Fault{Cause: Unsent, Err: err}
@@ -91,9 +91,9 @@ func Judge(err error) Fault {
 	return Fault{Cause: Unanswered, MaybeRan: true, Err: err}
 }
 
-// JudgeReply classifies an error that the server sent, whose text lacks a leading "ERR ".
+// ClassifyReply classifies an error that the server sent, whose text lacks a leading "ERR ".
 // The request may have run unless the error is known to mean that it did not.
-func JudgeReply(err error) Fault {
+func ClassifyReply(err error) Fault {
 	whole := err.Error()
 	if reply, ok := errors.AsType[*rueidis.RedisError](err); ok {
 		whole = reply.Error()
@@ -101,7 +101,7 @@ func JudgeReply(err error) Fault {
 	text := trace.ReplaceAllString(whole, "")
 	inScript := text != whole
 	if m := redirect.FindStringSubmatch(whole); m != nil {
-		return Fault{Cause: Redirected, Err: err, node: net.JoinHostPort(m[2], m[3]), asking: m[1] == "ASK"}
+		return Fault{Cause: Redirected, Err: err, Node: net.JoinHostPort(m[2], m[3]), Asking: m[1] == "ASK"}
 	}
 	code, _, _ := strings.Cut(text, " ")
 	cause, known := codes[code]
@@ -118,19 +118,19 @@ func JudgeReply(err error) Fault {
 	}
 	// A server that takes no writes stops a script at its first.
 	ran := inScript && cause != Unwritable && cause != Deposed
-	return Fault{Cause: cause, MaybeRan: ran, Err: err, access: cause == Denied && !strings.Contains(text, " to access ")}
+	return Fault{Cause: cause, MaybeRan: ran, Err: err, DeniesEveryKey: cause == Denied && !strings.Contains(text, " to access ")}
 }
 
 // Outage reports whether waiting could cure the fault.
 func (f Fault) Outage() bool { return f.Cause >= Unsent }
 
-// refusesCommand reports whether the server, or the user's ACL, does not offer the command.
-func (f Fault) refusesCommand() bool {
+// RefusesCommand reports whether the server, or the user's ACL, does not offer the command.
+func (f Fault) RefusesCommand() bool {
 	return f.Cause == Refused || f.Cause == Unrecognised || Code(f.Err) == "NOPERM"
 }
 
 // Moving reports whether the request's slot is being moved to another node.
-func (f Fault) Moving() bool { return f.Cause == Migrating || f.asking }
+func (f Fault) Moving() bool { return f.Cause == Migrating || f.Asking }
 
 // Explain returns one of our errors: ErrUnavailable if waiting could cure the fault, ErrInvalid if
 // one of our scripts refused its input.
@@ -147,7 +147,7 @@ func (f Fault) Explain() error {
 	case !f.Outage():
 		err = fmt.Errorf("redis refused: %w", err)
 	}
-	if f.Outage() || f.passing {
+	if f.Outage() || f.Transient {
 		return errs.Both(errs.ErrUnavailable, err)
 	}
 	return err
@@ -158,7 +158,7 @@ func Explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return Judge(err).Explain()
+	return Classify(err).Explain()
 }
 
 // Code returns the first word of an error that the server sent, or "" for any other error.
@@ -168,3 +168,15 @@ func Code(err error) (code string) {
 	}
 	return code
 }
+
+// SentBy completes a redirect that has no host, which means that of the node at addr, who sent it.
+func (f Fault) SentBy(addr string) Fault {
+	if port, ok := strings.CutPrefix(f.Node, ":"); ok {
+		host, _, _ := net.SplitHostPort(addr)
+		f.Node = net.JoinHostPort(host, port)
+	}
+	return f
+}
+
+// WithoutTrace returns the text of an error without what a server adds to one that a script raised.
+func WithoutTrace(text string) string { return trace.ReplaceAllString(text, "") }

@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/rediserr"
 )
 
 // Ack says how many replicas must have a write, and how long to wait for them. The zero Ack waits
@@ -29,7 +31,7 @@ func (a Ack) Strict() bool { return a.Replicas > 0 && !a.IfPresent }
 
 // partlyMet reports whether a Shortfall had the one replica that the default asks for, and only lacks
 // others that were expected.
-func (a Ack) partlyMet(f Fault) bool { return a.IfPresent && f.acknowledged > 0 }
+func (a Ack) partlyMet(f rediserr.Fault) bool { return a.IfPresent && f.Acknowledged > 0 }
 
 // lastLook is the end of the default timeout, which is given to a second WAIT. A primary that has been
 // busy for the whole of the first one ends that before it has heard from its replica.
@@ -53,7 +55,7 @@ func (w Wait) Command(b rueidis.Builder) rueidis.Completed {
 // Finish returns the fault, if any, that the answer to Command means for the writes. If that falls
 // short, it has send take the last look on the same connection. The two WAITs cannot go in one
 // piece, since Valkey 9 may then never finish the second; see nudge.
-func (w Wait) Finish(b rueidis.Builder, first rueidis.RedisResult, send func(rueidis.Completed) rueidis.RedisResult) Fault {
+func (w Wait) Finish(b rueidis.Builder, first rueidis.RedisResult, send func(rueidis.Completed) rueidis.RedisResult) rediserr.Fault {
 	f := w.judge(first)
 	if f.Err == nil || first.Error() != nil || w.ack.Strict() {
 		return f
@@ -81,13 +83,13 @@ func (w Wait) wanted() int { return max(w.ack.Replicas, w.expected) }
 // Limit is how long the answer to a WAIT may take. rueidis sets no limit on a WAIT.
 func (w Wait) Limit() time.Duration { return waitLimit + w.ack.Timeout }
 
-func (w Wait) judge(answer rueidis.RedisResult) Fault {
+func (w Wait) judge(answer rueidis.RedisResult) rediserr.Fault {
 	replicas, err := answer.AsInt64()
 	if err != nil {
-		f := Judge(err)
+		f := rediserr.Classify(err)
 		f.MaybeRan = true
 		if !f.Outage() {
-			f.Cause = Shortfall
+			f.Cause = rediserr.Shortfall
 			f.Err = fmt.Errorf("%w: %s", ErrShortfall, err.Error())
 		}
 		return f
@@ -95,7 +97,7 @@ func (w Wait) judge(answer rueidis.RedisResult) Fault {
 	wanted := w.wanted()
 	if replicas < int64(wanted) {
 		err := fmt.Errorf("%w: %d of %d within %s", ErrShortfall, replicas, wanted, w.ack.Timeout)
-		return Fault{Cause: Shortfall, MaybeRan: true, Err: err, acknowledged: int(replicas)}
+		return rediserr.Fault{Cause: rediserr.Shortfall, MaybeRan: true, Err: err, Acknowledged: int(replicas)}
 	}
-	return Fault{acknowledged: int(replicas)}
+	return rediserr.Fault{Acknowledged: int(replicas)}
 }

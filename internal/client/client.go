@@ -1,4 +1,4 @@
-package engine
+package client
 
 import (
 	"context"
@@ -9,10 +9,11 @@ import (
 	"github.com/google/uuid"
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/listen"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
 	"github.com/rcoord/rcoord/internal/turns"
@@ -29,7 +30,7 @@ const headStart = 100 * time.Millisecond
 // Client is an Engine on Redis and the real clock. rcoord.Client is defined as this type, so that a
 // primitive can convert one to the other. Its fields stay unexported, or they would show there.
 type Client struct {
-	engine    *Engine
+	engine    *engine.Engine
 	rdb       rueidis.Client
 	owned     bool
 	ports     *ports
@@ -50,14 +51,14 @@ type Client struct {
 }
 
 type ports struct {
-	*conn.Sender
+	*sender.Sender
 	hub   *listen.Hub
 	timer *time.Timer
 	// used is called before each request.
 	used func()
 }
 
-func (p *ports) Submit(c *conn.Call) {
+func (p *ports) Submit(c *sender.Call) {
 	p.used()
 	p.Sender.Submit(c)
 }
@@ -71,16 +72,16 @@ func (p *ports) Listen(target store.Target, notify func(listen.Event)) func() {
 	return p.hub.Listen(target, notify).Close
 }
 
-// NewClient returns a Client. If reopen is set the Client owns rdb, and closes it. If not, it does
+// New returns a Client. If reopen is set the Client owns rdb, and closes it. If not, it does
 // no I/O before its first request.
-func NewClient(rdb rueidis.Client, reopen func() (rueidis.Client, error), config Config) *Client {
+func New(rdb rueidis.Client, reopen func() (rueidis.Client, error), config engine.Config) *Client {
 	id := uuid.NewString()
-	sender := conn.NewSender(rdb, conn.Config{ID: id, Prefix: config.Prefix, Ack: config.Ack, Log: config.Log, Reopen: reopen})
+	requests := sender.New(rdb, sender.Config{ID: id, Prefix: config.Prefix, Ack: config.Ack, Log: config.Log, Reopen: reopen})
 	newHub := func(role string) *listen.Hub {
-		return listen.New(rdb, sender.Slots(), config.Prefix+"rcoord:"+role+":"+id, config.Log)
+		return listen.New(rdb, requests.SlotMap(), config.Prefix+"rcoord:"+role+":"+id, config.Log)
 	}
-	p := &ports{Sender: sender, hub: newHub("link")}
-	c := &Client{engine: New(p, id, config), rdb: rdb, owned: reopen != nil, ports: p, topics: newHub("topic-link"), shardedTopics: newHub("shard-link")}
+	p := &ports{Sender: requests, hub: newHub("link")}
+	c := &Client{engine: engine.New(p, id, config), rdb: rdb, owned: reopen != nil, ports: p, topics: newHub("topic-link"), shardedTopics: newHub("shard-link")}
 	c.closed = make(chan struct{})
 	c.queueings = make(chan struct{}, maxQueueings)
 	c.life, c.end = context.WithCancel(context.Background())
@@ -94,7 +95,7 @@ func NewClient(rdb rueidis.Client, reopen func() (rueidis.Client, error), config
 	return c
 }
 
-// Valid returns an ErrInvalid unless c came from NewClient.
+// Valid returns an ErrInvalid unless c came from New.
 func (c *Client) Valid() error {
 	if c == nil || c.engine == nil {
 		return errs.Invalid("client is nil, or was not made by rcoord.New or rcoord.Dial")
@@ -124,18 +125,18 @@ func (c *Client) Open(kind *store.Kind, name string) (store.Object, error) {
 	if err := c.Valid(); err != nil {
 		return store.Object{}, err
 	}
-	key, err := keys.Main(c.engine.config.Prefix, name)
+	key, err := keys.Main(c.Config().Prefix, name)
 	return store.Object{Kind: kind, Key: key}, err
 }
 
 // Engine returns the client's waiting and holding.
-func (c *Client) Engine() *Engine { return c.engine }
+func (c *Client) Engine() *engine.Engine { return c.engine }
 
 // Config returns the client's options.
-func (c *Client) Config() *Config { return &c.engine.config }
+func (c *Client) Config() *engine.Config { return c.engine.Config() }
 
 // ID returns the client's unique id.
-func (c *Client) ID() string { return c.engine.id }
+func (c *Client) ID() string { return c.engine.ID() }
 
 // Redis returns the rueidis client.
 func (c *Client) Redis() rueidis.Client { return c.rdb }
@@ -144,7 +145,7 @@ func (c *Client) Redis() rueidis.Client { return c.rdb }
 func (c *Client) Mode() store.Mode { return c.ports.Mode() }
 
 // Sender returns the client's sender, which knows whether a write has to wait for a replica.
-func (c *Client) Sender() *conn.Sender { return c.ports.Sender }
+func (c *Client) Sender() *sender.Sender { return c.ports.Sender }
 
 // Spare gives back to rueidis's pool the connections that the client can do without.
 func (c *Client) Spare() { c.ports.Spare() }
@@ -202,13 +203,13 @@ func Await[T any](ctx context.Context, start func(done func(T, error)) Canceller
 }
 
 // Do sends a request, and waits for its reply.
-func (c *Client) Do(ctx context.Context, r store.Request) (conn.Reply, error) {
-	return Await(ctx, func(done func(conn.Reply, error)) Canceller { return c.engine.Request(r, done) })
+func (c *Client) Do(ctx context.Context, r store.Request) (sender.Reply, error) {
+	return Await(ctx, func(done func(sender.Reply, error)) Canceller { return c.engine.Request(r, done) })
 }
 
 // Acquire is Engine.Acquire that waits for the result.
-func (c *Client) Acquire(ctx context.Context, o store.Object, terms wait.Terms, limit time.Duration, began time.Time) (Acquired, error) {
-	return Await(ctx, func(done func(Acquired, error)) Canceller {
+func (c *Client) Acquire(ctx context.Context, o store.Object, terms wait.Terms, limit time.Duration, began time.Time) (engine.Acquired, error) {
+	return Await(ctx, func(done func(engine.Acquired, error)) Canceller {
 		return c.engine.Acquire(o, terms, limit, began, done)
 	})
 }

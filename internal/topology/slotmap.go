@@ -1,4 +1,4 @@
-package conn
+package topology
 
 import (
 	"context"
@@ -16,8 +16,15 @@ import (
 	"github.com/rcoord/rcoord/internal/task"
 )
 
-// Slots is a client's map of a Cluster's primaries. Outside a Cluster it is empty and does nothing.
-type Slots struct {
+const (
+	// askAgainAfter is how long a node may take to give the map before another is asked.
+	askAgainAfter = 500 * time.Millisecond
+	// askPause separates two requests for the map.
+	askPause = 50 * time.Millisecond
+)
+
+// SlotMap is a client's map of a Cluster's primaries. Outside a Cluster it is empty and does nothing.
+type SlotMap struct {
 	rdb      rueidis.Client
 	tasks    *task.Group
 	ownKey   string // one that the client's ACL covers
@@ -40,20 +47,21 @@ type watcher struct {
 	interested func() bool
 }
 
-func newSlots(rdb rueidis.Client, tasks *task.Group, ownKey string) *Slots {
-	m := &Slots{rdb: rdb, tasks: tasks, ownKey: ownKey, wake: make(chan struct{}, 1)}
+// NewSlotMap returns a map that is read when it is first needed. ownKey is a key that the client's ACL covers.
+func NewSlotMap(rdb rueidis.Client, tasks *task.Group, ownKey string) *SlotMap {
+	m := &SlotMap{rdb: rdb, tasks: tasks, ownKey: ownKey, wake: make(chan struct{}, 1)}
 	m.spans.Store(new([]span))
 	return m
 }
 
 // Watch has changed called after each change, and the map read every second while interested
 // says so. It must be called before the map is used.
-func (m *Slots) Watch(changed func(), interested func() bool) {
+func (m *SlotMap) Watch(changed func(), interested func() bool) {
 	m.watchers = append(m.watchers, watcher{changed, interested})
 }
 
 // Primary returns the address of the primary for a key or channel, or "" if none is known.
-func (m *Slots) Primary(key string) string {
+func (m *SlotMap) Primary(key string) string {
 	if spans := *m.spans.Load(); len(spans) > 0 {
 		slot := int64(keys.Slot(key))
 		i, _ := slices.BinarySearchFunc(spans, slot, func(s span, slot int64) int { return int(s.last - slot) })
@@ -66,25 +74,25 @@ func (m *Slots) Primary(key string) string {
 }
 
 // IsPrimary reports whether the server at addr has slots.
-func (m *Slots) IsPrimary(addr string) bool {
+func (m *SlotMap) IsPrimary(addr string) bool {
 	return slices.ContainsFunc(*m.spans.Load(), func(s span) bool { return s.addr == addr })
 }
 
 // HasSeveralPrimaries reports whether the map is of a Cluster with more than one shard.
-func (m *Slots) HasSeveralPrimaries() bool {
+func (m *SlotMap) HasSeveralPrimaries() bool {
 	spans := *m.spans.Load()
 	return slices.ContainsFunc(spans, func(s span) bool { return s.addr != spans[0].addr })
 }
 
 // Refresh has the map read soon.
-func (m *Slots) Refresh() {
+func (m *SlotMap) Refresh() {
 	if m.rdb.Mode() == rueidis.ClientModeCluster {
 		m.starting.Do(func() { m.tasks.Go(m.run) })
 		task.Signal(m.wake)
 	}
 }
 
-func (m *Slots) run() {
+func (m *SlotMap) run() {
 	ctx, asked := m.tasks.Context(), int64(0)
 	for {
 		select {
@@ -96,7 +104,7 @@ func (m *Slots) run() {
 		case <-ctx.Done():
 			return
 		}
-		for first := asked + 1; m.adopted.Load() < first && ctx.Err() == nil; task.Sleep(ctx, sweepEvery) {
+		for first := asked + 1; m.adopted.Load() < first && ctx.Err() == nil; task.Sleep(ctx, askPause) {
 			asked++
 			m.ask(ctx, asked)
 		}
@@ -105,8 +113,8 @@ func (m *Slots) run() {
 
 // ask makes the nth request for the map. The node may be the silent one, so it returns in time for
 // another to be asked. A late answer still counts.
-func (m *Slots) ask(ctx context.Context, n int64) {
-	limit, cancel := context.WithTimeout(ctx, silence/2)
+func (m *SlotMap) ask(ctx context.Context, n int64) {
+	limit, cancel := context.WithTimeout(ctx, askAgainAfter)
 	defer cancel()
 	task.Await(limit, func() bool {
 		spans := m.read(ctx)
@@ -115,7 +123,7 @@ func (m *Slots) ask(ctx context.Context, n int64) {
 	})
 }
 
-func (m *Slots) adopt(n int64, spans []span) {
+func (m *SlotMap) adopt(n int64, spans []span) {
 	m.adopting.Lock()
 	defer m.adopting.Unlock()
 	if len(spans) == 0 || n < m.adopted.Load() {
@@ -129,7 +137,7 @@ func (m *Slots) adopt(n int64, spans []span) {
 }
 
 // read asks some node for the slot map.
-func (m *Slots) read(ctx context.Context) []span {
+func (m *SlotMap) read(ctx context.Context) []span {
 	rdb := m.rdb
 	rows, _ := rdb.Do(ctx, rdb.B().Arbitrary("CLUSTER", "SLOTS").Build()).ToArray()
 	nodes := rdb.Nodes()

@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/task"
 	"github.com/rcoord/rcoord/internal/timeheap"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // routeOf returns the lane for a call. Until the need is decided, the call is held back instead.
@@ -44,7 +45,7 @@ func (s *Sender) need(c *Call, addr string, now time.Time) Need {
 func (s *Sender) needAt(addr, key string, now time.Time) Need {
 	w := s.watches[addr]
 	if w == nil {
-		if s.closed || Node(s.rdb, addr) == nil {
+		if s.closed || topology.Node(s.rdb, addr) == nil {
 			return Needed // That lane sends nothing until the primary is known.
 		}
 		w = s.watch(addr)
@@ -126,7 +127,7 @@ func (s *Sender) Need(key string) Need {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	addr := s.slots.Primary(key)
-	if s.watches[addr] == nil && Node(s.rdb, addr) == nil {
+	if s.watches[addr] == nil && topology.Node(s.rdb, addr) == nil {
 		return Unasked
 	}
 	return s.needAt(addr, key, time.Now())

@@ -1,16 +1,17 @@
-package conn
+package sender
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/redis/rueidis"
 
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // replayAfter is how late a reply must be before rueidis, with ConnLifetime, may have sent its
@@ -20,26 +21,20 @@ const replayAfter = time.Second
 // waitLimit is the limit that rueidis gives a command by default. It gives none to a WAIT.
 const waitLimit = 10 * time.Second
 
-// What can be wrong with the way to a primary.
-var (
-	ErrNoPrimary = errors.New("the slot's primary is not known yet")
-	ErrDeposed   = errors.New("the server is no longer the primary")
-)
-
 // pipeline is the attempts that one goroutine sends together. It is used again and again.
 type pipeline struct {
-	lane     *lane
-	wire     *wire
-	sent     time.Time
-	patience time.Duration
-	probe    bool // a call has only one try, and the server may have died or been deposed unnoticed
-	picky    bool // as the lane's hadPrimary
-	starved  bool // the lane is waiting for a connection, so the pool may have none for a WAIT either
-	attempts []attempt
-	cmds     []rueidis.Completed
-	results  []result
-	wait     Wait   // on a lane that waits for replicas
-	waited   *Fault // what came of that; nil if it was not sent
+	lane           *lane
+	wire           *wire
+	sent           time.Time
+	patience       time.Duration
+	probe          bool // a call has only one try, and the server may have died or been deposed unnoticed
+	requirePrimary bool // as the lane's hadPrimary
+	starved        bool // the lane is waiting for a connection, so the pool may have none for a WAIT either
+	attempts       []attempt
+	cmds           []rueidis.Completed
+	results        []result
+	wait           Wait            // on a lane that waits for replicas
+	waited         *rediserr.Fault // what came of that; nil if it was not sent
 
 	// These are nil where rueidis bounds the exchange: on the lane's own connection, without WAIT.
 	ctx     context.Context
@@ -54,13 +49,13 @@ type attempt struct {
 	repeated         bool // a later copy has taken its place; set during the I/O, under the lock
 
 	reply rueidis.RedisMessage
-	fault Fault // its Err is nil if there was none
+	fault rediserr.Fault // its Err is nil if there was none
 }
 
 // load takes calls from the lane. Renewals and releases go first, but never take every place.
 func (p *pipeline) load(now time.Time) {
 	l, size := p.lane, batch
-	p.wire, p.sent, p.patience, p.probe, p.picky = l.wire, now, math.MaxInt64, false, l.hadPrimary
+	p.wire, p.sent, p.patience, p.probe, p.requirePrimary = l.wire, now, math.MaxInt64, false, l.hadPrimary
 	if l.acked {
 		size = ackedBatch
 		p.wait = l.waitAt(l.addr, now)
@@ -82,7 +77,7 @@ func (p *pipeline) load(now time.Time) {
 			c.withBody, l.loaded = true, append(l.loaded, c.Script)
 		}
 		p.attempts = append(p.attempts, attempt{call: c, keys: c.Keys, withBody: c.withBody, asking: c.asking})
-		p.probe = p.probe || !c.Repeatable() && (p.wire != l.shared || p.picky) && now.Sub(p.wire.checked) > silence
+		p.probe = p.probe || !c.Repeatable() && (p.wire != l.shared || p.requirePrimary) && now.Sub(p.wire.checked) > silence
 		p.patience = min(p.patience, l.patience(c, now))
 	}
 	p.wire.flights = append(p.wire.flights, p)
@@ -97,10 +92,10 @@ func (p *pipeline) wanted() bool {
 	return false
 }
 
-// hopeless reports whether the pipeline should be abandoned. A silent WAIT would keep its place and
+// shouldAbandon reports whether the pipeline should be abandoned. A silent WAIT would keep its place and
 // its connection for ever. A copy that is still waiting for a pooled connection could leave when
 // Redis no longer remembers its call.
-func (p *pipeline) hopeless(now time.Time) bool {
+func (p *pipeline) shouldAbandon(now time.Time) bool {
 	l, age := p.lane, now.Sub(p.sent)
 	if l.acked && age > p.wait.Limit() {
 		return true
@@ -145,10 +140,10 @@ func (p *pipeline) send() {
 	now := time.Now()
 	p.wire.flights = slices.DeleteFunc(p.wire.flights, func(other *pipeline) bool { return other == p })
 	p.judgeWire(now)
-	p.nudge()
+	p.pingAfterWait()
 	p.reportWait(now)
 	for i := range p.attempts {
-		p.settle(&p.attempts[i], now)
+		p.finishAttempt(&p.attempts[i], now)
 	}
 	l.wake(now)
 	l.mu.Unlock()
@@ -168,24 +163,20 @@ func (p *pipeline) reportWait(now time.Time) {
 	p.waited = nil
 }
 
-// nudge sends a PING after an answered WAIT, if a pipeline is behind that. Valkey 9 does not finish
+// pingAfterWait sends a PING after an answered WAIT, if a pipeline is behind that. Valkey 9 does not finish
 // a command that came in two pieces while it was blocked until more bytes arrive (valkey-io/valkey#4531).
-func (p *pipeline) nudge() {
+func (p *pipeline) pingAfterWait() {
 	if l, w := p.lane, p.wire; l.acked && w != l.shared && len(w.flights) > 0 {
 		ctx := w.flights[0].ctx
 		l.tasks.Go(func() { w.conn.DoMulti(ctx, l.rdb.B().Ping().Build()) })
 	}
 }
 
-type doer interface {
-	DoMulti(context.Context, ...rueidis.Completed) []rueidis.RedisResult
-}
-
 // abandonable returns when ctx ends, which rueidis with DisableAutoPipelining does not.
-type abandonable struct{ doer }
+type abandonable struct{ topology.Doer }
 
 func (a abandonable) DoMulti(ctx context.Context, cmds ...rueidis.Completed) []rueidis.RedisResult {
-	if results, ok := task.Await(ctx, func() []rueidis.RedisResult { return a.doer.DoMulti(ctx, cmds...) }); ok {
+	if results, ok := task.Await(ctx, func() []rueidis.RedisResult { return a.Doer.DoMulti(ctx, cmds...) }); ok {
 		return results
 	}
 	return slices.Repeat([]rueidis.RedisResult{rueidis.NewErrorResult(ctx.Err())}, len(cmds))
@@ -194,7 +185,7 @@ func (a abandonable) DoMulti(ctx context.Context, cmds ...rueidis.Completed) []r
 // exchange does the I/O.
 func (p *pipeline) exchange(ctx context.Context) {
 	l := p.lane
-	via, direct := doer(p.wire.conn), true
+	via, direct := topology.Doer(p.wire.conn), true
 	if p.wire.conn == nil {
 		// rueidis follows redirects, and learns of new nodes by them. But it would keep the old
 		// node's answer to WAIT.
@@ -204,7 +195,7 @@ func (p *pipeline) exchange(ctx context.Context) {
 			node = l.node()
 		}
 		if direct = node != nil; !direct && l.acked {
-			p.fail(Fault{Cause: NotNow, Err: ErrNoPrimary})
+			p.fail(rediserr.Fault{Cause: rediserr.NotNow, Err: topology.ErrNoPrimary})
 			return
 		} else if !direct {
 			node = l.rdb
@@ -217,13 +208,13 @@ func (p *pipeline) exchange(ctx context.Context) {
 	if err == nil && p.probe {
 		// A replica takes PUBLISH, and tells only its own subscribers.
 		var replica bool
-		if replica, err = IsReplica(ctx, l.rdb.B(), via); replica && p.picky {
-			p.fail(Fault{Cause: Deposed, Err: ErrDeposed})
+		if replica, err = topology.IsReplica(ctx, l.rdb.B(), via); replica && p.requirePrimary {
+			p.fail(rediserr.Fault{Cause: rediserr.Deposed, Err: topology.ErrDeposed})
 			return
 		}
 	}
 	if err != nil {
-		f := Judge(err)
+		f := rediserr.Classify(err)
 		f.MaybeRan = false
 		p.fail(f)
 		return
@@ -236,7 +227,7 @@ func (p *pipeline) exchange(ctx context.Context) {
 		p.cmds = append(p.cmds, l.build(b, &p.attempts[i], mode))
 	}
 	var results []rueidis.RedisResult
-	var unacked Fault
+	var unacked rediserr.Fault
 	if l.acked {
 		results, unacked = p.sendAndWait(ctx, via)
 		p.waited = &unacked
@@ -250,20 +241,20 @@ func (p *pipeline) exchange(ctx context.Context) {
 		}
 		a.reply, err = results[0].ToMessage()
 		if results, a.fault = results[1:], unacked; err != nil && !rueidis.IsRedisNil(err) {
-			a.fault = Judge(err).from(l.addr)
+			a.fault = rediserr.Classify(err).SentBy(l.addr)
 		}
-		if a.call.watch != nil && a.fault.Err != nil && a.fault.refusesCommand() {
-			a.fault = Fault{} // To an inquiry that is an answer, and says nothing against the connection.
+		if a.call.watch != nil && a.fault.Err != nil && a.fault.RefusesCommand() {
+			a.fault = rediserr.Fault{} // To an inquiry that is an answer, and says nothing against the connection.
 		}
-		if a.fault.Cause == Unanswered {
+		if a.fault.Cause == rediserr.Unanswered {
 			p.cmds = nil // rueidis may still be reading them.
 		}
 	}
-	p.nameLacks(ctx, via)
+	p.explainMissingCommands(ctx, via)
 }
 
 // sendAndWait sends the commands with a WAIT, and also returns what came of that.
-func (p *pipeline) sendAndWait(ctx context.Context, via doer) ([]rueidis.RedisResult, Fault) {
+func (p *pipeline) sendAndWait(ctx context.Context, via topology.Doer) ([]rueidis.RedisResult, rediserr.Fault) {
 	b := p.lane.rdb.B()
 	ownConnection := p.wire.conn != nil
 	switch {
@@ -282,20 +273,20 @@ func (p *pipeline) sendAndWait(ctx context.Context, via doer) ([]rueidis.RedisRe
 	return results, p.wait.Finish(b, answer, func(wait rueidis.Completed) rueidis.RedisResult { return via.DoMulti(ctx, wait)[0] })
 }
 
-func (p *pipeline) fail(f Fault) {
+func (p *pipeline) fail(f rediserr.Fault) {
 	for i := range p.attempts {
 		p.attempts[i].fault = f
 	}
 }
 
 // learnMode returns how messages travel. On a Cluster the first pipeline asks its own node.
-func (s *Sender) learnMode(ctx context.Context, via doer, key string) (store.Mode, error) {
+func (s *Sender) learnMode(ctx context.Context, via topology.Doer, key string) (store.Mode, error) {
 	if s.mode.Load() != nil || s.rdb.Mode() != rueidis.ClientModeCluster {
 		return s.Mode(), nil
 	}
 	mode := store.Sharded
 	if err := via.DoMulti(ctx, s.rdb.B().Arbitrary("PUBSUB", "SHARDNUMSUB").Build().SetSlot(key))[0].Error(); err != nil {
-		if Judge(err).Outage() {
+		if rediserr.Classify(err).Outage() {
 			return "", err
 		}
 		mode = store.Broadcast
@@ -328,10 +319,10 @@ func (p *pipeline) judgeWire(now time.Time) {
 	l, broken, useless := p.lane, false, true
 	for i := range p.attempts {
 		f := &p.attempts[i].fault
-		gone := f.Cause == Unsent || f.Cause == Unanswered || f.Cause == Deposed || f.Cause == Denied && f.access
-		gone = gone || f.Cause == Redirected && !f.asking && f.node == l.addr // The address has passed to another server.
-		broken, useless = broken || gone, useless && (gone || f.Cause == NotNow)
-		if gone || f.Cause == Redirected && !f.asking || f.Cause == NotNow {
+		gone := f.Cause == rediserr.Unsent || f.Cause == rediserr.Unanswered || f.Cause == rediserr.Deposed || f.Cause == rediserr.Denied && f.DeniesEveryKey
+		gone = gone || f.Cause == rediserr.Redirected && !f.Asking && f.Node == l.addr // The address has passed to another server.
+		broken, useless = broken || gone, useless && (gone || f.Cause == rediserr.NotNow)
+		if gone || f.Cause == rediserr.Redirected && !f.Asking || f.Cause == rediserr.NotNow {
 			l.slots.Refresh()
 		}
 	}
@@ -357,8 +348,8 @@ func (p *pipeline) judgeWire(now time.Time) {
 	}
 }
 
-// settle ends an attempt's call, or has it tried again.
-func (p *pipeline) settle(a *attempt, now time.Time) {
+// finishAttempt ends an attempt's call, or has it tried again.
+func (p *pipeline) finishAttempt(a *attempt, now time.Time) {
 	l, c, f := p.lane, a.call, a.fault
 	if c.over {
 		return
@@ -375,14 +366,14 @@ func (p *pipeline) settle(a *attempt, now time.Time) {
 	if c.Failed(f); a.repeated {
 		return
 	}
-	if f.Cause == Shortfall && c.watch == nil {
+	if f.Cause == rediserr.Shortfall && c.watch == nil {
 		if _, need := l.routeOf(c, now); need != Needed || l.config.Ack.partlyMet(f) {
 			c.trouble = f.Explain()
 			l.enqueue(c, now) // A replica has gone meanwhile, or may have.
 			return
 		}
 	}
-	switch pause, again := c.Retry(now, l.excuse(f)); {
+	switch pause, again := c.Retry(now, l.markAuthTransient(f)); {
 	case !again:
 		p.results = append(p.results, giveUp(c))
 	case pause == 0:

@@ -1,4 +1,4 @@
-package conn
+package rediserr
 
 import (
 	"errors"
@@ -23,7 +23,7 @@ func TestClusterTroubleInsideAScriptIsAnOutage(t *testing.T) {
 		"Can not execute a write command 'set' while the cluster is down and readonly":           NotNow,
 		"Script attempted to access keys that do not hash to the same slot":                      Refused,
 	} {
-		fault := JudgeReply(errors.New(text + " script: on @user_script:89."))
+		fault := ClassifyReply(errors.New(text + " script: on @user_script:89."))
 		assert.Equal(t, cause, fault.Cause, text)
 		assert.True(t, fault.MaybeRan, text)
 	}
@@ -37,6 +37,6 @@ func TestRedirectNamesANodeAsRueidisDoes(t *testing.T) {
 		"ASK 7 [fd00::2]:7001":  "[fd00::2]:7001",
 		"ASK 7 :7001":           "[fd00::1]:7001",
 	} {
-		assert.Equal(t, want, JudgeReply(errors.New(reply)).from("[fd00::1]:7000").node, reply)
+		assert.Equal(t, want, ClassifyReply(errors.New(reply)).SentBy("[fd00::1]:7000").Node, reply)
 	}
 }

@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"context"
@@ -48,7 +48,7 @@ func (s *Sender) sendLate(ctx context.Context, c *Call) result {
 			<-late.turn
 			return result{err: err}
 		}
-		late.sender = NewSender(rdb, s.config)
+		late.sender = New(rdb, s.config)
 		late.sender.inherit(s)
 	}
 	sender := late.sender

@@ -10,10 +10,10 @@ import (
 // Reading reports whether the hold is a read.
 func (h *Hold) Reading() bool { return h.reading }
 
-// Sequel returns the ctx for a hold that takes the place of h, which has just been retired. That is
+// SuccessorContext returns the ctx for a hold that takes the place of h, which has just been retired. That is
 // ctx, unless ctx has ended with h. Then it has ctx's values and deadline, and otherwise is the ctx
 // that h was taken with. stop frees the deadline's timer.
-func (h *Hold) Sequel(ctx context.Context) (sequel context.Context, stop func()) {
+func (h *Hold) SuccessorContext(ctx context.Context) (sequel context.Context, stop func()) {
 	if !errors.Is(context.Cause(ctx), errs.ErrNotHeld) {
 		return ctx, func() {}
 	}

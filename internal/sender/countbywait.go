@@ -1,10 +1,13 @@
-package conn
+package sender
 
 import (
 	"context"
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/rediserr"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // countByWait takes a census where only WAIT can tell. It keeps a connection for that alone, because
@@ -36,13 +39,13 @@ func (w *replicaWatch) countByWait() {
 }
 
 // sendWaits sends the two WAITs on line, or if that is nil on a new connection to addr, which it returns.
-func (s *Sender) sendWaits(ctx context.Context, addr string, line *Line) (_ *Line, atOnce, onRequest rueidis.RedisResult) {
+func (s *Sender) sendWaits(ctx context.Context, addr string, line *topology.Conn) (_ *topology.Conn, atOnce, onRequest rueidis.RedisResult) {
 	if line == nil {
-		node := Node(s.rdb, addr)
+		node := topology.Node(s.rdb, addr)
 		if node == nil {
-			return nil, atOnce, rueidis.NewErrorResult(ErrNoPrimary)
+			return nil, atOnce, rueidis.NewErrorResult(topology.ErrNoPrimary)
 		}
-		connected, err := Connect(ctx, node)
+		connected, err := topology.Connect(ctx, node)
 		if err != nil {
 			return nil, atOnce, rueidis.NewErrorResult(err)
 		}
@@ -65,17 +68,17 @@ func (w *replicaWatch) closeLine() {
 
 func (w *replicaWatch) countedByWait(now time.Time, atOnce, onRequest rueidis.RedisResult) {
 	if err := onRequest.Error(); err != nil {
-		switch f := Judge(err); {
-		case f.refusesCommand():
+		switch f := rediserr.Classify(err); {
+		case f.RefusesCommand():
 			hasBacklog := w.command < len(censusCommands)
 			if hasBacklog {
 				w.warnOfRefusedWait(err)
 			}
 			w.doWithoutWait(now)
-		case f.Cause == Deposed:
+		case f.Cause == rediserr.Deposed:
 			w.leaveReplica(now)
 		default:
-			w.failRound(now, w.sender.excuse(f).Explain())
+			w.failRound(now, w.sender.markAuthTransient(f).Explain())
 		}
 		return
 	}

@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"errors"
@@ -9,8 +9,10 @@ import (
 
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/timeheap"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 const (
@@ -50,9 +52,9 @@ type replicaWatch struct {
 
 	hasWait       bool // as far as is known; a write that is not acknowledged casts doubt on it
 	waitRefusedAt time.Time
-	line          *Line     // countByWait's connection, between rounds
-	zeroMeansLag  time.Time // until then; see countByWait
-	trying        bool      // a trial write is on its way
+	line          *topology.Conn // countByWait's connection, between rounds
+	zeroMeansLag  time.Time      // until then; see countByWait
+	trying        bool           // a trial write is on its way
 
 	wasNeeded   bool      // writes have waited for a replica since one was last found to have gone
 	lastLeaving time.Time // when writes were last held back for a replica that had disconnected
@@ -354,14 +356,14 @@ func (w *replicaWatch) tryWrite(now time.Time) {
 }
 
 // heard takes in what came of a Wait that was sent at a time.
-func (w *replicaWatch) heard(sent, now time.Time, f Fault) {
+func (w *replicaWatch) heard(sent, now time.Time, f rediserr.Fault) {
 	switch {
 	case f.Err == nil:
-		w.answered(sent, f.acknowledged)
-	case f.Cause != Shortfall:
-	case f.acknowledged > 0:
-		w.answered(sent, f.acknowledged)
-		w.recountNow(sent, now, f.acknowledged)
+		w.answered(sent, f.Acknowledged)
+	case f.Cause != rediserr.Shortfall:
+	case f.Acknowledged > 0:
+		w.answered(sent, f.Acknowledged)
+		w.recountNow(sent, now, f.Acknowledged)
 	default:
 		w.unanswered(sent)
 		w.hasWait = false

@@ -1,7 +1,8 @@
-package conn
+package topology
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -11,6 +12,12 @@ import (
 )
 
 const (
+	// firstTryGrace is how long Connect waits for its first connection before it doubts the pool.
+	firstTryGrace = 100 * time.Millisecond
+	// dialAgainAfter is how long a dial may hang before another is started.
+	dialAgainAfter = time.Second
+	// helloLimit is how long a connection has to say what its server is.
+	helloLimit = 6 * time.Second
 	// maxDials bounds the dials that Connect starts because the earlier ones hang.
 	maxDials = 6
 	// maxStale bounds the connections that it takes in all. It is the size of rueidis's pool.
@@ -19,8 +26,8 @@ const (
 	pooled = 10 * time.Millisecond
 )
 
-// Line is one of rueidis's dedicated connections. Call exactly one of Release and Close.
-type Line struct {
+// Conn is one of rueidis's dedicated connections. Call exactly one of Release and Close.
+type Conn struct {
 	rueidis.DedicatedClient
 	Release func()
 	Replica bool // as Connect found it
@@ -35,10 +42,10 @@ func Node(rdb rueidis.Client, addr string) rueidis.Client {
 }
 
 // Dedicate is rdb.Dedicate that heeds ctx while the pool is exhausted or dialling.
-func Dedicate(ctx context.Context, rdb rueidis.Client) (Line, error) {
-	lent := make(chan Line)
+func Dedicate(ctx context.Context, rdb rueidis.Client) (Conn, error) {
+	lent := make(chan Conn)
 	go func() {
-		var line Line
+		var line Conn
 		line.DedicatedClient, line.Release = rdb.Dedicate()
 		select {
 		case lent <- line:
@@ -50,18 +57,18 @@ func Dedicate(ctx context.Context, rdb rueidis.Client) (Line, error) {
 	case line := <-lent:
 		return line, nil
 	case <-ctx.Done():
-		return Line{}, ctx.Err()
+		return Conn{}, ctx.Err()
 	}
 }
 
 // IsReplica asks with HELLO, which no ACL can forbid. It fails only if no reply comes: a server
 // that does not say counts as a primary.
-func IsReplica(ctx context.Context, b rueidis.Builder, via doer) (bool, error) {
+func IsReplica(ctx context.Context, b rueidis.Builder, via Doer) (bool, error) {
 	result := via.DoMulti(ctx, b.Arbitrary("HELLO").Build())[0]
-	return saysReplica(result), result.NonRedisError()
+	return SaysReplica(result), result.NonRedisError()
 }
 
-func saysReplica(hello rueidis.RedisResult) bool {
+func SaysReplica(hello rueidis.RedisResult) bool {
 	fields, _ := hello.AsMap()
 	role := fields["role"]
 	name, _ := role.ToString()
@@ -70,7 +77,7 @@ func saysReplica(hello rueidis.RedisResult) bool {
 
 // trial is what came of trying one connection.
 type trial struct {
-	Line
+	Conn
 	stale bool // it was idle in the pool, and leads to a replica
 	err   error
 }
@@ -78,12 +85,12 @@ type trial struct {
 // Connect returns a connection that answers. After an address has moved, the pool's idle ones lead
 // to a server that is dead or deposed, and a dial may hang. So it does not wait for one to fail
 // before it tries the next.
-func Connect(ctx context.Context, node rueidis.Client) (Line, error) {
+func Connect(ctx context.Context, node rueidis.Client) (Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	trials, taken := make(chan trial), make(chan struct{}, 1)
 	var next <-chan struct{} // taken, once the pool is in doubt
-	doubt, hanging := time.After(dialGrace), time.Tick(silence)
+	doubt, hanging := time.After(firstTryGrace), time.Tick(dialAgainAfter)
 	go try(ctx, node, taken, trials)
 	for tries, dials := 1, 1; ; {
 		select {
@@ -99,12 +106,12 @@ func Connect(ctx context.Context, node rueidis.Client) (Line, error) {
 			}
 		case t := <-trials:
 			if !t.stale || tries > maxStale {
-				return t.Line, t.err
+				return t.Conn, t.err
 			}
 			go t.Close()
 			next = taken
 		case <-ctx.Done():
-			return Line{}, ctx.Err()
+			return Conn{}, ctx.Err()
 		}
 	}
 }
@@ -121,9 +128,9 @@ func try(ctx context.Context, node rueidis.Client, taken chan struct{}, trials c
 		task.Signal(taken)
 	}
 	t, answered := task.Await(ctx, func() trial {
-		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*Patience)
+		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), helloLimit)
 		defer cancel()
-		t := trial{Line: line}
+		t := trial{Conn: line}
 		t.Replica, t.err = IsReplica(limit, line.B(), line)
 		// A dial takes a round trip at least.
 		t.stale = t.Replica && lent.Sub(began) < min(time.Since(lent)/2, pooled)
@@ -141,4 +148,15 @@ func try(ctx context.Context, node rueidis.Client, taken chan struct{}, trials c
 			}
 		}
 	}
+}
+
+// What can be wrong with the way to a primary.
+var (
+	ErrNoPrimary = errors.New("the slot's primary is not known yet")
+	ErrDeposed   = errors.New("the server is no longer the primary")
+)
+
+// Doer is a way to send commands: a Conn, or a client's shared connections.
+type Doer interface {
+	DoMulti(context.Context, ...rueidis.Completed) []rueidis.RedisResult
 }

@@ -1,9 +1,7 @@
-package conn
+package sender
 
 import (
 	"context"
-	"net"
-	"strings"
 
 	"github.com/redis/rueidis"
 
@@ -11,15 +9,6 @@ import (
 	"github.com/rcoord/rcoord/internal/task"
 	"github.com/rcoord/rcoord/internal/timeheap"
 )
-
-// from completes a redirect that has no host, which means that of the node at addr, who sent it.
-func (f Fault) from(addr string) Fault {
-	if port, ok := strings.CutPrefix(f.node, ":"); ok {
-		host, _, _ := net.SplitHostPort(addr)
-		f.node = net.JoinHostPort(host, port)
-	}
-	return f
-}
 
 // introduce has rueidis learn where a key's slot is going. It follows redirects only on its shared
 // connections, and during a move only a missing key is redirected.

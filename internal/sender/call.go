@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/timeheap"
 )
@@ -78,7 +79,7 @@ func (c *Call) forgetRedirect() {
 }
 
 // Repeatable reports whether a copy may be sent while another may have run.
-func (c *Call) Repeatable() bool { return c.Script != nil || !c.Once }
+func (c *Call) Repeatable() bool { return c.Script != nil || !c.NotIdempotent }
 
 // Answered notes that an attempt has been answered, and returns the call's reply.
 func (c *Call) Answered(v store.Value) Reply {
@@ -87,36 +88,36 @@ func (c *Call) Answered(v store.Value) Reply {
 }
 
 // Failed notes that an attempt has failed.
-func (c *Call) Failed(f Fault) {
+func (c *Call) Failed(f rediserr.Fault) {
 	c.out--
 	c.maybeRan = c.maybeRan || f.MaybeRan
 }
 
 // Retry decides, once the latest attempt has Failed, whether to make another and after what pause.
-func (c *Call) Retry(now time.Time, f Fault) (pause time.Duration, ok bool) {
+func (c *Call) Retry(now time.Time, f rediserr.Fault) (pause time.Duration, ok bool) {
 	switch {
-	case f.Cause == Uncached && !c.withBody:
+	case f.Cause == rediserr.Uncached && !c.withBody:
 		c.withBody = true
 		return 0, true
-	case f.Cause == Unrecognised && c.Script != nil:
-		f.Cause = Unanswered // It is not the script's, so something on the way has given up.
-	case f.Cause == Migrating && c.KeyAlone && len(c.Keys) > 1:
+	case f.Cause == rediserr.Unrecognised && c.Script != nil:
+		f.Cause = rediserr.Unanswered // It is not the script's, so something on the way has given up.
+	case f.Cause == rediserr.Migrating && c.KeyAlone && len(c.Keys) > 1:
 		// Redis 6.2 redirects if any key is missing, so this one may not have left its node.
 		c.Keys, c.node, c.asking = c.Keys[:1], "", false
 		return 0, true
 	}
 	c.failures++
-	c.trouble, c.node, c.asking = f.Explain(), f.node, f.asking
-	c.migrating = f.Moving() || c.migrating && f.Cause == Redirected // The move has just ended.
-	if f.Cause == Redirected && c.failures < redials {
+	c.trouble, c.node, c.asking = f.Explain(), f.Node, f.Asking
+	c.migrating = f.Moving() || c.migrating && f.Cause == rediserr.Redirected // The move has just ended.
+	if f.Cause == rediserr.Redirected && c.failures < redials {
 		return 0, true
 	}
 	switch f.Cause {
-	case Redirected, Migrating, NotNow, Deposed:
+	case rediserr.Redirected, rediserr.Migrating, rediserr.NotNow, rediserr.Deposed:
 		ok = true
-	case Unsent, Unanswered:
+	case rediserr.Unsent, rediserr.Unanswered:
 		// An outcome that is in doubt is worth learning.
-		ok = c.failures < redials || c.Once && c.maybeRan
+		ok = c.failures < redials || c.NotIdempotent && c.maybeRan
 	}
 	return Pause(c.failures), ok && c.Until.IsZero() && now.Sub(c.began) < Patience && (c.Repeatable() || !c.maybeRan)
 }

@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -17,9 +18,9 @@ func TestMoveThatEndsOnTheLastTryIsNoOutage(t *testing.T) {
 		c := &Call{Request: store.Request{Script: &store.Script{}}}
 		c.Begin(began)
 		for now, again := began, true; again; {
-			f := JudgeReply(errors.New("TRYAGAIN Multiple keys request during rehashing of slot"))
+			f := rediserr.ClassifyReply(errors.New("TRYAGAIN Multiple keys request during rehashing of slot"))
 			if now.Sub(began) >= Patience {
-				f = JudgeReply(errors.New(last))
+				f = rediserr.ClassifyReply(errors.New(last))
 			}
 			c.Attempt(now)
 			c.Failed(f)

@@ -1,4 +1,4 @@
-package engine
+package client
 
 import (
 	"context"
@@ -6,8 +6,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // evictionRetry separates the tries to ask a server that is out of reach for its eviction policy.
@@ -23,9 +24,9 @@ func (c *Client) warnOfEviction() {
 		if !ok {
 			return
 		}
-		if err := result.Error(); err == nil || !conn.Judge(err).Outage() {
+		if err := result.Error(); err == nil || !rediserr.Classify(err).Outage() {
 			text, _ := result.ToString()
-			c.logEvictionPolicy(conn.InfoFields(text))
+			c.logEvictionPolicy(topology.InfoFields(text))
 			return
 		}
 		if !task.Sleep(c.life, evictionRetry) {

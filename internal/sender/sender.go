@@ -1,4 +1,4 @@
-// Package conn sends a client's requests to Redis, and deals with what goes wrong on the way.
+// Package sender sends a client's requests to Redis, and deals with what goes wrong on the way.
 //
 // Calls wait in a lane for each primary, and a bounded number of goroutines send them as
 // pipelines: at once while there is room, in batches under load. No call has a goroutine or a
@@ -16,7 +16,7 @@
 // WAIT. By default that is only so while the primary has a replica that answers, which a
 // replicaWatch finds out. A write that was not acknowledged never counts as done: if the replica
 // turns out to have gone, the write is sent again, by then perhaps to a new primary.
-package conn
+package sender
 
 import (
 	"log/slog"
@@ -28,9 +28,11 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
 	"github.com/rcoord/rcoord/internal/timeheap"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // sweepEvery is how often limits and silence are looked for, while anything is on its way.
@@ -55,7 +57,7 @@ func (c Config) inbox(mode store.Mode, key string) string {
 type Sender struct {
 	rdb    rueidis.Client
 	config Config
-	slots  *Slots
+	slots  *topology.SlotMap
 	tasks  *task.Group
 	mode   atomic.Pointer[store.Mode] // nil until it is known
 	inbox  string                     // outside a Cluster
@@ -76,18 +78,18 @@ type Sender struct {
 	sweepAt     time.Time // zero unless the timer is set
 }
 
-// NewSender returns a Sender. It does no I/O.
-func NewSender(rdb rueidis.Client, config Config) *Sender {
+// New returns a Sender. It does no I/O.
+func New(rdb rueidis.Client, config Config) *Sender {
 	s := &Sender{rdb: rdb, config: config, inbox: config.inbox(store.Single, ""), tasks: task.NewGroup(), lanes: map[route]*lane{}}
 	s.watches = map[string]*replicaWatch{}
 	s.late.turn, s.finished = make(chan struct{}, 1), make(chan struct{})
-	s.slots = newSlots(rdb, s.tasks, config.Prefix+"rcoord:link:"+config.ID)
+	s.slots = topology.NewSlotMap(rdb, s.tasks, config.Prefix+"rcoord:link:"+config.ID)
 	s.slots.Watch(s.reroute, func() bool { return false })
 	return s
 }
 
-// Slots returns the client's map of a Cluster.
-func (s *Sender) Slots() *Slots { return s.slots }
+// SlotMap returns the client's map of a Cluster.
+func (s *Sender) SlotMap() *topology.SlotMap { return s.slots }
 
 // Mode returns how messages travel, once a request has been answered.
 func (s *Sender) Mode() store.Mode {
@@ -97,23 +99,23 @@ func (s *Sender) Mode() store.Mode {
 	return store.Single
 }
 
-// excuse takes a refusal of credentials that have worked for a passing one: they are being rotated,
+// markAuthTransient takes a refusal of credentials that have worked for a passing one: they are being rotated,
 // or a node's ACL is yet to be applied.
-func (s *Sender) excuse(f Fault) Fault {
-	f.passing = f.access && s.worked
+func (s *Sender) markAuthTransient(f rediserr.Fault) rediserr.Fault {
+	f.Transient = f.DeniesEveryKey && s.worked
 	return f
 }
 
 // Explain is [Fault.Explain] for the error of a command that the client sent some other way.
 // Only a refused login is excused: that scripts have worked says nothing of the right to that command.
 func (s *Sender) Explain(err error) error {
-	f := Judge(err)
-	if code := Code(err); code != "WRONGPASS" && code != "NOAUTH" {
+	f := rediserr.Classify(err)
+	if code := rediserr.Code(err); code != "WRONGPASS" && code != "NOAUTH" {
 		return f.Explain()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.excuse(f).Explain()
+	return s.markAuthTransient(f).Explain()
 }
 
 // Submit has a call sent. It does not block, nor call Done itself.
@@ -175,7 +177,7 @@ func (s *Sender) enqueue(c *Call, now time.Time) {
 		go s.afterClose(c)
 		return
 	}
-	if c.Once && (c.maybeRan || c.out > 0) {
+	if c.NotIdempotent && (c.maybeRan || c.out > 0) {
 		// Any later, and Redis may have forgotten the first copy by the time that this one comes.
 		last := timeheap.Earlier(s.deadline(c), c.sent.Add(store.Window))
 		if s.limits.Set(&c.limit, last); !now.Before(last) {

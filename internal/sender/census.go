@@ -1,11 +1,12 @@
-package conn
+package sender
 
 import (
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 // A reading is what the reply to a censusCommand is good for.
@@ -32,26 +33,9 @@ var censusCommands = []censusCommand{
 	{[]string{"MEMORY", "STATS"}, readMemoryStats},
 }
 
-// InfoFields returns the fields of a reply to INFO, by name.
-func InfoFields(info string) map[string]string { return pairs(info, "\r\n", ":") }
-
-// ReplicaFields returns what the fields of INFO say of replica number i.
-func ReplicaFields(info map[string]string, i int) map[string]string {
-	return pairs(info["slave"+strconv.Itoa(i)], ",", "=")
-}
-
-func pairs(text, between, within string) map[string]string {
-	fields := map[string]string{}
-	for pair := range strings.SplitSeq(text, between) {
-		name, value, _ := strings.Cut(pair, within)
-		fields[name] = value
-	}
-	return fields
-}
-
 func readInfo(reply rueidis.RedisMessage) (census, reading) {
 	text, _ := reply.ToString()
-	info := InfoFields(text)
+	info := topology.InfoFields(text)
 	if info["role"] == "slave" || info["role"] == "replica" {
 		return census{}, notPrimary
 	}
@@ -62,7 +46,7 @@ func readInfo(reply rueidis.RedisMessage) (census, reading) {
 	c := census{id: info["master_replid"], formerID: info["master_replid2"], hadOne: info["repl_backlog_active"] == "1"}
 	for i := range listed {
 		// Some servers count their replicas without describing them. Those count as online.
-		replica := ReplicaFields(info, i)
+		replica := topology.ReplicaFields(info, i)
 		if replica["state"] != "" && replica["state"] != "online" {
 			continue
 		}

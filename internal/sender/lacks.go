@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"context"
@@ -8,7 +8,9 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 var (
@@ -35,8 +37,8 @@ type rewordedError struct {
 func (e rewordedError) Error() string { return e.text }
 func (e rewordedError) Unwrap() error { return e.reply }
 
-// nameLacks makes the errors of a server that lacks a command name that command.
-func (p *pipeline) nameLacks(ctx context.Context, via doer) {
+// explainMissingCommands makes the errors of a server that lacks a command name that command.
+func (p *pipeline) explainMissingCommands(ctx context.Context, via topology.Doer) {
 	var asked *store.Script
 	var lacks []string
 	for i := range p.attempts {
@@ -51,17 +53,17 @@ func (p *pipeline) nameLacks(ctx context.Context, via doer) {
 			if asked != a.call.Script {
 				asked, lacks = a.call.Script, lacksOf(ctx, via, p.lane.rdb.B(), a)
 			}
-			if text = trace.ReplaceAllString(text, ""); len(lacks) > 0 {
+			if text = rediserr.WithoutTrace(text); len(lacks) > 0 {
 				text = "a script may not call " + strings.Join(lacks, ", ") + " on this server: " + text
 			}
 			a.fault.Err = rewordedError{text, a.fault.Err}
-		} else if a.fault.Cause == Denied {
-			a.fault.Err = rewordedError{trace.ReplaceAllString(text, ""), a.fault.Err}
+		} else if a.fault.Cause == rediserr.Denied {
+			a.fault.Err = rewordedError{rediserr.WithoutTrace(text), a.fault.Err}
 		}
 	}
 }
 
-func lacksOf(ctx context.Context, via doer, b rueidis.Builder, a *attempt) []string {
+func lacksOf(ctx context.Context, via topology.Doer, b rueidis.Builder, a *attempt) []string {
 	var commands []string
 	for _, m := range needed.FindAllStringSubmatch(a.call.Script.Body, -1) {
 		commands = append(commands, m[1])

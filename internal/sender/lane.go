@@ -1,4 +1,4 @@
-package conn
+package sender
 
 import (
 	"slices"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/timeheap"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 const (
@@ -61,8 +62,8 @@ type lane struct {
 
 // wire is a connection.
 type wire struct {
-	conn    *Line  // nil for the shared ones
-	primary string // under Sentinel, where it leads
+	conn    *topology.Conn // nil for the shared ones
+	primary string         // under Sentinel, where it leads
 	flights []*pipeline
 	heard   time.Time
 	checked time.Time // when it last said what its server is
@@ -227,7 +228,7 @@ func (s *Sender) sentinelPrimary() (addr string, known bool) {
 	return "", false
 }
 
-func (l *lane) node() rueidis.Client { return Node(l.rdb, l.addr) }
+func (l *lane) node() rueidis.Client { return topology.Node(l.rdb, l.addr) }
 
 // dial looks for a connection, unless it is doing so.
 func (l *lane) dial(began time.Time) {
@@ -268,7 +269,7 @@ func (l *lane) connect() *wire {
 	if node == nil || !known {
 		return nil
 	}
-	line, err := Connect(l.tasks.Context(), node)
+	line, err := topology.Connect(l.tasks.Context(), node)
 	if err != nil {
 		return nil
 	}
@@ -321,7 +322,7 @@ func (l *lane) sweep(now time.Time) (busy bool) {
 			if now.Sub(p.sent) > p.patience {
 				p.repeat(now)
 			}
-			if p.abandon != nil && p.hopeless(now) {
+			if p.abandon != nil && p.shouldAbandon(now) {
 				p.abandon()
 			}
 			busy = true

@@ -1,4 +1,4 @@
-package engine
+package client
 
 import (
 	"context"
@@ -9,10 +9,11 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/conn"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/topology"
 )
 
 const (
@@ -104,7 +105,7 @@ var errNoMulti = errors.New("the server refuses MULTI")
 // queueAndDiscard is the dry run for a server without read-only scripts. It has MULTI queue the
 // commands, discards them, and returns each one's error or "".
 func (c *Client) queueAndDiscard(ctx context.Context, near string, batch store.Batch) ([]string, error) {
-	limit, cancel := context.WithTimeout(ctx, conn.Limit)
+	limit, cancel := context.WithTimeout(ctx, sender.Limit)
 	defer cancel()
 	stop := context.AfterFunc(c.life, cancel)
 	defer stop()
@@ -117,9 +118,9 @@ func (c *Client) queueAndDiscard(ctx context.Context, near string, batch store.B
 		}
 		if limit.Err() == nil {
 			trouble = c.Explain(err)
-			c.ports.Slots().Refresh()
+			c.ports.SlotMap().Refresh()
 		}
-		task.Sleep(limit, conn.Pause(tries))
+		task.Sleep(limit, sender.Pause(tries))
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -139,13 +140,13 @@ func (c *Client) tryQueueing(ctx context.Context, near string, batch store.Batch
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	node := conn.Node(c.rdb, c.ports.Slots().Primary(near))
+	node := topology.Node(c.rdb, c.ports.SlotMap().Primary(near))
 	if node == nil {
-		return nil, conn.ErrNoPrimary
+		return nil, topology.ErrNoPrimary
 	}
-	connect := conn.Connect
+	connect := topology.Connect
 	if first {
-		connect = conn.Dedicate
+		connect = topology.Dedicate
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, firstQueueingLimit)
 		defer cancel()
@@ -172,7 +173,7 @@ func (c *Client) tryQueueing(ctx context.Context, near string, batch store.Batch
 }
 
 // queueOn has line queue and discard the batch. It gives line back, or closes it if MULTI may be open.
-func queueOn(ctx context.Context, line conn.Line, batch store.Batch) ([]string, error) {
+func queueOn(ctx context.Context, line topology.Conn, batch store.Batch) ([]string, error) {
 	b := line.B()
 	// MULTI goes alone. If the server refused it, commands that had been sent behind it would run.
 	err := line.Do(ctx, b.Multi().Build()).Error()
