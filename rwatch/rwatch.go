@@ -131,11 +131,11 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 	if ctx.Value(inside{}) != nil {
 		keys = nil // One inside another would wait for itself.
 	}
-	turn, err := t.core.Turns().Take(ctx, t.core.Life(), keys)
+	keyLock, err := t.core.TransactionKeys().Lock(ctx, t.core.Life(), keys)
 	if err != nil {
 		return nil, err
 	}
-	defer turn.End()
+	defer keyLock.Unlock()
 	ctx = context.WithValue(ctx, inside{}, true)
 	var troubledAt, movingAt time.Time
 	for conflicts, troubles := 0, 0; ; {
@@ -171,7 +171,7 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 			if err = t.core.Explain(trouble.error); !worthRetrying(f, troubles, since) {
 				rotated := f.Cause == rediserr.Denied && errors.Is(err, errs.ErrUnavailable)
 				if !t.reached && (passing(f) || rotated) && ctx.Err() == nil {
-					turn.Outage(err)
+					keyLock.FailWaiters(err)
 				}
 				return nil, err
 			}

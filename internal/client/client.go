@@ -11,12 +11,12 @@ import (
 
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/keylock"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/listen"
 	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
-	"github.com/rcoord/rcoord/internal/turns"
 	"github.com/rcoord/rcoord/internal/wait"
 )
 
@@ -38,7 +38,7 @@ type Client struct {
 	end       context.CancelFunc
 	serving   context.Context
 	stop      context.CancelFunc
-	turns     turns.Table
+	txKeys    keylock.Table
 	closing   atomic.Bool
 	closed    chan struct{}
 	acquires  task.Count
@@ -150,8 +150,8 @@ func (c *Client) Sender() *sender.Sender { return c.ports.Sender }
 // Spare gives back to rueidis's pool the connections that the client can do without.
 func (c *Client) Spare() { c.ports.Spare() }
 
-// Turns returns the order among the client's transactions.
-func (c *Client) Turns() *turns.Table { return &c.turns }
+// TransactionKeys returns the in-process locks on the keys of the client's transactions.
+func (c *Client) TransactionKeys() *keylock.Table { return &c.txKeys }
 
 // Uncached returns the keys that are not to be read through the client-side cache for now.
 func (c *Client) Uncached() *Uncached { return &c.uncached }

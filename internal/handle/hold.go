@@ -15,8 +15,8 @@ import (
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/keylock"
 	"github.com/rcoord/rcoord/internal/store"
-	"github.com/rcoord/rcoord/internal/turns"
 )
 
 // tree is one holder's use of a grant.
@@ -26,7 +26,7 @@ type tree struct {
 	client    *client.Client
 	began     time.Time
 	fence     atomic.Int64
-	extending turns.Table
+	extending keylock.Table
 
 	releasing sync.WaitGroup
 	outcome   error // of the release
@@ -93,16 +93,16 @@ func (h Hold) Extend(ctx context.Context, d time.Duration) error {
 	}
 	ctx, stop := h.ignoreShutdown(ctx)
 	defer stop()
-	turn, err := t.extending.Take(ctx, t.client.Life(), []string{""})
+	lock, err := t.extending.Lock(ctx, t.client.Life(), []string{""})
 	if err != nil {
 		return h.preferLossError(err)
 	}
-	defer turn.End()
+	defer lock.Unlock()
 	_, err = client.Await(ctx, func(done func(struct{}, error)) client.Canceller {
 		return t.Extend(d, func(err error) { done(struct{}{}, err) })
 	})
 	if errors.Is(err, errs.ErrUnavailable) && ctx.Err() == nil {
-		turn.Outage(err)
+		lock.FailWaiters(err)
 	}
 	return h.preferLossError(err)
 }
