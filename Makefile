@@ -15,9 +15,9 @@ export GORACE += clear_shadow_mmap_threshold=1073741824
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
 # The tests that run on every topology, server and flavour; those that need no server; and the rest.
-PORTABLE := $(GOTEST) ./integration/suite ./integration/toolkit
+PORTABLE := $(GOTEST) ./integration/realredis
 LIGHT = $(shell go list ./... | grep -v /integration/) ./integration/virtualtime
-HEAVY = $(shell go list ./integration/... | grep -Ev '/(suite|toolkit|bounds|sim)$$')
+HEAVY = $(shell go list ./integration/... | grep -Ev '/(realredis|virtualtime|sim)$$')
 
 # The linter and the matrix's servers, as conda-forge names them.
 golangci := golangci-lint=2.12.2

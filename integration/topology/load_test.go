@@ -187,7 +187,7 @@ func TestReplicaAckNeedsFewConnectionsAndKeepsThem(t *testing.T) {
 	require.NoError(t, within(t, harness.Patience, "the application is answered", blocked.Wait))
 }
 
-// Package bounds has every connection stuck.
+// Package virtualtime has every connection stuck.
 func TestCallsPassTheApplicationsFullQueue(t *testing.T) {
 	t.Parallel()
 	env := alone(t)

@@ -16,7 +16,7 @@ import (
 	"github.com/rcoord/rcoord/rsemaphore"
 )
 
-// These tests are about what a client with no option set does about real replicas. Package bounds
+// These tests are about what a client with no option set does about real replicas. Package virtualtime
 // has the times.
 
 func TestFailoverGrantsTwiceOnlyWithoutReplicaAck(t *testing.T) {

@@ -16,13 +16,11 @@ type Flavour struct {
 	NoCache  bool
 	Hook     bool // wrapped by rueidishook
 	Replicas bool // read-only commands go to replicas
-	// Otel is another name for Hook: rueidisotel would raise the OpenTelemetry version that the module requires.
-	Otel bool
 }
 
 func parseFlavour(list string) (Flavour, error) {
 	var f Flavour
-	fields := map[string]*bool{"resp2": &f.RESP2, "nocache": &f.NoCache, "hook": &f.Hook, "otel": &f.Otel, "replicas": &f.Replicas}
+	fields := map[string]*bool{"resp2": &f.RESP2, "nocache": &f.NoCache, "hook": &f.Hook, "replicas": &f.Replicas}
 	for name := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
 		if fields[name] == nil {
 			return f, fmt.Errorf("RCOORD_FLAVOUR has %q: want any of resp2, nocache, hook, replicas", name)
@@ -65,7 +63,7 @@ func (e endpoint) connect(tweaks ...Tweak) (rueidis.Client, error) {
 		tweak(&option)
 	}
 	rdb, err := rueidis.NewClient(option)
-	if err == nil && (e.Flavour.Hook || e.Flavour.Otel) {
+	if err == nil && e.Flavour.Hook {
 		rdb = rueidishook.WithHook(rdb, passThrough{})
 	}
 	return rdb, err
