@@ -2,20 +2,22 @@ package store
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rcoord/rcoord/internal/errs"
-	"github.com/rcoord/rcoord/internal/keys"
 )
 
-// Batch is the user's commands for one Exec, each as its words.
+// Batch is the user's commands for one Exec, each as a list of words.
 type Batch [][]string
 
 // maxWords keeps a command within what Lua's unpack can take.
 const maxWords = 7900
 
-// connectionCommands are allowed in no script, and MULTI runs them at once instead of queueing them.
+// databaseCommands would make the commands act on another database than the lock's, or remove the lock.
+var databaseCommands = []string{"SELECT", "SWAPDB", "FLUSHDB", "FLUSHALL"}
+
+// connectionCommands are allowed in no script. A dry run cannot find that out, because MULTI runs
+// them immediately instead of queueing them.
 var connectionCommands = []string{"MULTI", "EXEC", "DISCARD", "WATCH", "RESET", "QUIT", "POST", "HOST:"}
 
 // Check returns an ErrInvalid for a command that Exec cannot run on any server.
@@ -29,7 +31,7 @@ func (b Batch) Check() error {
 		}
 		name := strings.ToUpper(words[0])
 		switch {
-		case name == "SELECT", name == "SWAPDB", name == "FLUSHDB", name == "FLUSHALL":
+		case slices.Contains(databaseCommands, name):
 			return errs.Invalid("command %d is %s, which would part the commands from the lock", i, name)
 		case slices.Contains(connectionCommands, name), strings.HasSuffix(name, "SUBSCRIBE"):
 			return b.Refuse(i, NotInScripts)
@@ -49,7 +51,7 @@ func hasBlockOption(options []string) bool {
 		case "STREAMS":
 			return false
 		case "GROUP":
-			i += 2
+			i += 2 // The group and the consumer follow.
 		}
 	}
 	return false
@@ -68,86 +70,11 @@ func (b Batch) Refuse(i int, reason string) error {
 	return errs.Invalid("command %d (%.40q) is refused, so none has run: %s", i, b[i][0], reason)
 }
 
-// FitsArity reports whether a command has the right number of words. An arity is that number, or
-// minus the least number.
+// FitsArity reports whether a command has the right number of words. A positive arity is the exact
+// number. A negative arity is minus the smallest number.
 func FitsArity(arity int64, words []string) bool {
 	if arity < 0 {
 		return int64(len(words)) >= -arity
 	}
 	return int64(len(words)) == arity
-}
-
-// What Redis 6.2 queues in MULTI although a script cannot run it. That version no longer changes.
-var (
-	notInRedis6Scripts = strings.Fields(`ACL AUTH BGREWRITEAOF BGSAVE BLMOVE BLPOP BRPOP BRPOPLPUSH BZPOPMAX BZPOPMIN
-		CLIENT CONFIG DEBUG EVAL EVALSHA FAILOVER HELLO LATENCY MODULE MONITOR PSYNC REPLCONF REPLICAOF ROLE SAVE SCRIPT
-		SHUTDOWN SLAVEOF SYNC UNWATCH WAIT`)
-	redis6Subcommands = map[string]map[string]int64{
-		"MEMORY": {"DOCTOR": 2, "HELP": 2, "MALLOC-STATS": 2, "PURGE": 2, "STATS": 2, "USAGE": -3},
-		"OBJECT": {"ENCODING": 3, "FREQ": 3, "HELP": 2, "IDLETIME": 3, "REFCOUNT": 3},
-		"PUBSUB": {"CHANNELS": -2, "HELP": 2, "NUMPAT": 2, "NUMSUB": -2},
-		"XGROUP": {"CREATE": -5, "CREATECONSUMER": 5, "DELCONSUMER": 5, "DESTROY": 4, "HELP": 2, "SETID": -5},
-		"XINFO":  {"CONSUMERS": 4, "GROUPS": 3, "HELP": 2, "STREAM": -3},
-	}
-)
-
-// CheckForRedis6 returns an ErrInvalid for a command that a script of Redis 6.2 cannot run, and that
-// its MULTI would not refuse.
-func (b Batch) CheckForRedis6() error {
-	for i, words := range b {
-		name := strings.ToUpper(words[0])
-		if slices.Contains(notInRedis6Scripts, name) {
-			return b.Refuse(i, NotInScripts)
-		}
-		subcommands := redis6Subcommands[name]
-		if subcommands == nil || len(words) < 2 {
-			continue
-		}
-		arity, known := subcommands[strings.ToUpper(words[1])]
-		if !known {
-			return b.Refuse(i, UnknownSubcommand)
-		}
-		if !FitsArity(arity, words) {
-			return b.Refuse(i, WrongArity)
-		}
-	}
-	return nil
-}
-
-// appendTo appends each command's number of words, and the words.
-func (b Batch) appendTo(args []string) []string {
-	for _, words := range b {
-		args = append(args, strconv.Itoa(len(words)))
-		args = append(args, words...)
-	}
-	return args
-}
-
-var dryRun = read("ops/dryrun")[0]
-
-// DryRun tries the batch in a script that cannot write, on the primary of key. It needs Redis 7.
-// The reply lists each command's error, or an empty text.
-func (b Batch) DryRun(key string) Request {
-	return Request{Keys: []string{key}, Args: b.appendTo([]string{"EVAL_RO", dryRun, "1", key})}
-}
-
-// Exec runs a batch, which uses the touched keys, if the claim is held. The reply lists the commands'.
-//
-// With checkACL the script first asks whether the user may run every command. Redis 7.0 does not
-// check a command's arity before it answers that, so the caller must have.
-func (c Claim) Exec(b Batch, touched []string, checkACL bool) Request {
-	// While a slot moves, Redis aborts a script that uses a key which it has deleted. But it does not
-	// start a script that declares a missing key, so this key makes the batch wait for the move to end.
-	neverExists := keys.Stem(c.Key) + "missing"
-	declared := append([]string{neverExists}, touched...)
-	args := b.appendTo(c.args(flag(checkACL)))
-	return Request{Script: c.exec, Keys: c.keys(declared...), Args: args, Acked: true, NotIdempotent: true}
-}
-
-// flag is a boolean as scripts take it.
-func flag(set bool) string {
-	if set {
-		return "1"
-	}
-	return "0"
 }

@@ -1,59 +1,86 @@
 package store
 
 import (
+	"fmt"
 	"time"
-
-	"github.com/rcoord/rcoord/internal/keys"
 )
 
-var (
-	inspect = newScript("inspect", read("lib/prelude", "lib/queue", "ops/inspect")...)
-	force   = Lock.script("force", "lib/queue", "lib/dedupe")
+var inspect = newScript("inspect", read("lib/prelude", "lib/queue", "ops/inspect")...)
+
+// The forms that the callers of Inspect tell apart themselves. The others are only in the table of kinds.
+const (
+	FormNone     = "none"
+	FormHashLock = "lock"    // Any hash is reported as a lock.
+	FormString   = "string"  // Any string that is not a counter or a latch may be a lock.
+	FormReaders  = "readers" // Readers hold a Lock.
 )
 
 // Report describes whatever is at a name.
 type Report struct {
-	// Form is none, lock (a hash), string, readers, semaphore, counter, latch, once, rate limiter,
-	// window limiter, or the Redis type of something else.
-	Form    string
-	Holder  string        // of several, the one whose lease ends last
-	TTL     time.Duration // negative if there is none
-	Value   int64         // the permits held, or a counter's or latch's number
+	// Form is FormNone, the Reported name of a [Form], or the Redis type of a key that has no such form.
+	Form string
+	// Holder is the owner of the hold. If there are several, it is the one whose lease ends last.
+	Holder string
+	// TTL is negative if the key does not expire.
+	TTL time.Duration
+	// Value is the number of permits or units in use, or a counter's or latch's number.
+	Value   int64
 	Limit   int64
 	Holders int
 	Waiters int
-	Ahead   int // the tickets before the asking client's first, or -1
+	// Ahead is the number of tickets before the asking client's first, or -1 if it has none.
+	Ahead int
+
+	// Only AddDetails sets the fields below.
+
+	// Aborted means that a latch was aborted, for the given Reason.
+	Aborted bool
+	Reason  string
+	// Periods are a limiter's counts. Value and Limit are those of the one that is nearest to its limit.
+	Periods []Usage
 }
 
-// lockKeys returns the lock's keys and the meta hash, whatever the object's kind.
-func (o Object) lockKeys() []string { return Object{Lock, o.Key}.keys(keys.Stem(o.Key) + "meta") }
-
-// Inspect describes the name, whatever kind it is in use by. client is the asker's id.
+// Inspect describes the name, whichever kind uses it. client is the id of the client that asks.
 func (o Object) Inspect(client string) Request {
-	all := o.lockKeys()
-	for _, kind := range []*Kind{Semaphore, Counter, Latch, Once} {
-		all = append(all, Object{kind, o.Key}.keys()[1:3]...)
+	all := o.asLock().keys(o.MetaKey())
+	for _, kind := range Kinds {
+		if kind.hasQueue() && kind.family != Lock.family {
+			others := Object{Kind: kind, Key: o.Key}.keys()
+			all = append(all, others[queueIndex], others[aliveIndex])
+		}
 	}
-	stamped := "0"
-	if o.Kind == Timestamp {
-		stamped = "1"
-	}
-	return Request{Script: inspect, Keys: all, Args: []string{client, stamped}}
+	mayBeTimestamp := o.Kind == Timestamp
+	return Request{Script: inspect, Keys: all, Args: []string{client, flag(mayBeTimestamp)}}
 }
 
 // Report reads the reply to Inspect.
 func (v Value) Report() (Report, error) {
-	f := v.Items
-	if len(f) != 8 {
+	fields := v.Items
+	if len(fields) != 8 {
 		return Report{}, v.unexpected("inspect")
 	}
 	return Report{
-		Form: f[0].Text, Holder: withoutToken(f[1].Text), TTL: f[2].Millis(), Value: f[3].Number(), Limit: f[4].Number(),
-		Holders: int(f[5].Number()), Waiters: int(f[6].Number()), Ahead: int(f[7].Number()),
+		Form:    fields[0].Text,
+		Holder:  withoutToken(fields[1].Text),
+		TTL:     fields[2].Millis(),
+		Value:   fields[3].Number(),
+		Limit:   fields[4].Number(),
+		Holders: int(fields[5].Number()),
+		Waiters: int(fields[6].Number()),
+		Ahead:   int(fields[7].Number()),
 	}, nil
 }
 
-// ForceUnlock frees a lock of any form. The reply is 1 if it was held.
-func (o Object) ForceUnlock() Request {
-	return Request{Script: force, Keys: o.lockKeys(), NotIdempotent: true}
+// ReadDetails asks for what Inspect leaves out. It reports false if the object's kind has nothing more.
+func (o Object) ReadDetails() (Request, bool) {
+	if o.details == nil {
+		return Request{}, false
+	}
+	return o.details.request(o), true
 }
+
+// AddDetails reads the reply to ReadDetails into a report.
+func (o Object) AddDetails(report *Report, reply Value) error { return o.details.addTo(report, reply) }
+
+// takenOf is the state of a form that has a limit.
+func takenOf(used, limit int64) string { return fmt.Sprintf("%d of %d taken", used, limit) }

@@ -1,105 +1,103 @@
-// Package store is the state in Redis: the Lua that reads and changes it, and Go functions
-// that build each script's request and read its reply. It does no I/O.
-//
-// A script is put together from lib/prelude.lua, the file in kinds/ that says how one kind of
-// primitive is held, lib/queue.lua, and one operation from ops/. The operations on holds and
-// tickets are the same for all kinds.
 package store
 
-import (
-	"embed"
-	"slices"
-)
-
-//go:embed fast lib kinds ops
-var sources embed.FS
-
-// Kind is a way of holding a name.
+// Kind is a way to hold a name. The kinds are in kinds.go.
 type Kind struct {
-	// Primitive is the name that users know it by.
+	// Primitive is the name that users know the kind by, in events and errors.
 	Primitive string
-	// Leased holds are renewed and released. A grant of another kind is final.
+	// Leased means that a hold is renewed and released. The grant of any other kind is final.
 	Leased bool
 	// Spends means that a grant uses something up.
 	Spends bool
+	// Forms are what Inspect can find at a name that is in use by this kind.
+	Forms []Form
+	// ForceRelease ends the hold on an object, whoever has it. The reply is 1 if there was one.
+	// If it is nil, [Object.ForceUnlock] applies, which frees a lock and refuses anything else.
+	ForceRelease func(Object) Request
 
-	family   string   // kinds of one family share their queue
-	extra    []string // the roles of the keys after the first four
-	oneKey   bool     // the main key alone tells who holds it
-	intact   *Probe
-	channel  string // Redisson's role for the channel that announces changes, if that is what to watch
-	preamble []string
-	fast     bool // steps, releases and renewals start with the fast paths in fast/
+	// family is part of the names of the kind's siblings. The kinds of one family share their queue.
+	family string
+	// extraRoles name the siblings that the scripts need besides those of the queue.
+	extraRoles []string
+	// oneKey means that the main key alone says who holds it.
+	oneKey bool
 
-	step, release, renew, extend, rename, fence, exec *Script
+	// holdProbe is a read whose answer changes when a hold is removed.
+	holdProbe *Probe
+	// readerProbe replaces holdProbe for a hold that has a weight.
+	readerProbe *Probe
+	// ownerIsMember replaces holdProbe by a read of the owner's own score in the sorted set.
+	ownerIsMember bool
+	// channelRole is Redisson's role for the channel that announces changes. If it is empty, a client
+	// that waits behind a foreign holder tracks the main key instead.
+	channelRole string
+
+	// details is nil if the reply to Inspect has all that there is to say about the kind.
+	details *details
+	// usage is a rate limiter's script for ReadUsage.
+	usage *Script
+	// holds is nil for a rate limiter, which has neither holds nor a queue.
+	holds *holdScripts
 }
 
-var (
-	hashOwner     = &Probe{Command: "HRANDFIELD"}
-	stringValue   = &Probe{Command: "GET"}
-	readersMade   = &Probe{Command: "ZSCORE", Argument: "rcoord:readers"}
-	semaphoreMade = &Probe{Command: "ZSCORE", Argument: "rcoord:semaphore"}
-	keyExists     = &Probe{Command: "EXISTS"}
+// hasQueue reports whether those who wait for the kind have tickets in a queue.
+func (k *Kind) hasQueue() bool { return k.holds != nil }
+
+// details is a second request about a name, for what only its kind's own script can read.
+type details struct {
+	request func(Object) Request
+	addTo   func(report *Report, reply Value) error
+}
+
+// Form is one thing that Inspect can find at a name, and says how the command presents it.
+type Form struct {
+	// Reported is the form's name in the reply to Inspect.
+	Reported string
+	// Shown is the name that the command prints. Programs read it, so it never changes.
+	Shown string
+	// Plural names the form in the command's messages. It is empty if another form's plural covers it.
+	Plural string
+	// Marker is the member by which the form's sorted set is recognised. It is empty for other types.
+	Marker string
+	// State puts a report's numbers into words. It is nil if the form counts nothing.
+	State func(Report) string
+	// HidesValue means that the report's Value is of no use to a user.
+	HidesValue bool
+	// Obstacle says what to tell a user who waits for a name that has this form.
+	Obstacle Obstacle
+	// Unordered means that all waiters go on together, so that a place in the queue means nothing.
+	Unordered bool
+}
+
+// Obstacle is a choice of facts that explain why a caller has to wait.
+type Obstacle int
+
+// The obstacles.
+const (
+	// ObstacleClash is for a form that no command waits for. The name is in use as something else.
+	ObstacleClash Obstacle = iota
+	ObstacleState
+	ObstacleStateAndHolder
+	ObstacleHolderAndLease
 )
 
-// The kinds.
-var (
-	Lock = compile(Kind{
-		Primitive: "lock", Leased: true, family: "lock", oneKey: true, intact: hashOwner, fast: true,
-		preamble: read("lib/shares", "lib/yield", "kinds/lock"),
-	})
-	SetNX = compile(Kind{
-		Primitive: "lock", Leased: true, family: "lock", oneKey: true, intact: stringValue,
-		preamble: append([]string{"local STAMPED = false"}, read("lib/shares", "lib/yield", "kinds/setnx")...),
-	})
-	Timestamp = compile(Kind{
-		Primitive: "lock", Leased: true, family: "lock", extra: []string{"meta"}, intact: stringValue,
-		preamble: append([]string{"local STAMPED = true"}, read("lib/shares", "lib/yield", "kinds/setnx")...),
-	})
-	Semaphore = compile(Kind{
-		Primitive: "semaphore", Leased: true, family: "semaphore", oneKey: true, intact: semaphoreMade,
-		preamble: read("lib/shares", "kinds/semaphore"),
-	})
-	Counter = compile(Kind{
-		Primitive: "counter", Spends: true, family: "counter", extra: []string{"meta"}, channel: "redisson_sc",
-		preamble: read("lib/number", "kinds/counter"),
-	})
-	Latch = compile(Kind{
-		Primitive: "latch", family: "latch", extra: []string{"meta", "latch-done"},
-		preamble: read("lib/number", "kinds/latch"),
-	})
-)
-
-func compile(k Kind) *Kind {
-	k.step = k.script("step", "lib/queue")
-	k.release = k.script("release", "lib/queue")
-	k.renew = k.script("renew")
-	k.extend = k.script("extend", "lib/queue", "lib/dedupe")
-	k.rename = k.script("rename", "lib/queue")
-	k.fence = k.script("fence")
-	k.exec = k.script("exec", "lib/dedupe")
-	return &k
-}
-
-// script puts together the operation op, which needs the given libraries.
-func (k *Kind) script(op string, libraries ...string) *Script {
-	var fastPath []string
-	if k.fast && (op == "step" || op == "release" || op == "renew") {
-		fastPath = read("fast/" + op)
-	} else if op == "release" {
-		fastPath = []string{"local dropped"}
-	}
-	return newScript(op, slices.Concat(fastPath, read("lib/prelude"), k.preamble, read(append(libraries, "ops/"+op)...))...)
-}
-
-func read(names ...string) []string {
-	texts := make([]string, len(names))
-	for i, name := range names {
-		text, err := sources.ReadFile(name + ".lua")
-		if err != nil {
-			panic(err) // A misspelt name, which no test run gets past.
+// FindForm returns the form that a report names, and its kind. Both are nil if the name is free, or
+// if the key is of a type that no kind uses.
+func FindForm(report Report) (*Kind, *Form) {
+	for _, kind := range Kinds {
+		for i := range kind.Forms {
+			if kind.Forms[i].Reported == report.Form {
+				return kind, &kind.Forms[i]
+			}
 		}
-		texts[i] = string(text)
 	}
-	return texts
+	return nil, nil
+}
+
+// Forms returns the forms of all kinds.
+func Forms() []Form {
+	var forms []Form
+	for _, kind := range Kinds {
+		forms = append(forms, kind.Forms...)
+	}
+	return forms
 }

@@ -16,25 +16,46 @@ type Object struct {
 	Key string
 }
 
-// keys returns the keys that prelude.lua expects. They are made for each call, and from one
-// string, rather than kept: a client may hold very many locks.
+// The positions of the keys that every script on a queue gets.
+const (
+	queueIndex = 1
+	aliveIndex = 2
+	commonKeys = 4 // The main key, the queue, the waiting clients and the marks.
+)
+
+const metaRole = "meta"
+
+// keys returns the keys that lib/prelude.lua expects, then those of the kind's extra roles, then more.
+//
+// They are made for each call and not kept, because a client may hold very many locks. The common
+// siblings are cut from one string, so that they cost one allocation.
 func (o Object) keys(more ...string) []string {
+	roles := [...]string{"-queue", "-alive", "-marks"}
 	stem := keys.AppendStem(make([]byte, 0, 128), o.Key)
-	var b strings.Builder
-	b.Grow(3 * (len(stem) + len(o.family) + len("-queue")))
-	all := make([]string, 1, 4+len(o.extra)+len(more))
-	all[0] = o.Key
-	for _, role := range [...]string{"-queue", "-alive", "-marks"} {
-		start := b.Len()
-		b.Write(stem)
-		b.WriteString(o.family)
-		b.WriteString(role)
-		all = append(all, b.String()[start:])
+	var names strings.Builder
+	names.Grow(len(roles) * (len(stem) + len(o.family) + len("-queue")))
+
+	all := make([]string, 0, commonKeys+len(o.extraRoles)+len(more))
+	all = append(all, o.Key)
+	for _, role := range roles {
+		start := names.Len()
+		names.Write(stem)
+		names.WriteString(o.family)
+		names.WriteString(role)
+		all = append(all, names.String()[start:])
 	}
-	for _, role := range o.extra {
+	for _, role := range o.extraRoles {
 		all = append(all, string(stem)+role)
 	}
 	return append(all, more...)
+}
+
+// MetaKey returns the key of the object's meta hash.
+func (o Object) MetaKey() string { return keys.Stem(o.Key) + metaRole }
+
+// change returns the request for a write that must take effect only one time, and survive a failover.
+func (o Object) change(script *Script, args ...string) Request {
+	return Request{Script: script, Keys: o.keys(), Args: args, Acked: true, NotIdempotent: true}
 }
 
 // CheckCount returns an ErrInvalid, naming the argument, unless n is from least to MaxCount.

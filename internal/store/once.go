@@ -15,16 +15,12 @@ const (
 	OnceMarker = "rcoord:once"
 )
 
-// Once is the kind whose holder computes a result for all who wait.
-var Once = compile(Kind{
-	Primitive: "once", Leased: true, family: "once", extra: []string{"once-failure"}, oneKey: true,
-	preamble: read("kinds/once"),
-})
-
 var (
-	finish   = Once.script("finish", "lib/queue")
-	forget   = Once.script("forget", "lib/dedupe")
-	forceRun = Once.script("forcerun", "lib/queue", "lib/dedupe")
+	onceLua = kindLua{sources: read("kinds/once")}
+
+	finish   = onceLua.script("finish", "lib/queue")
+	forget   = onceLua.script("forget", "lib/dedupe")
+	forceRun = onceLua.script("forcerun", "lib/queue", "lib/dedupe")
 )
 
 // Result is what a run that succeeded leaves.
@@ -52,12 +48,13 @@ func parseResult(member string) (Result, bool) {
 	return Result{Text: text}, ok
 }
 
+// shorten cuts text to maxFailure bytes, and removes a character that the cut has split.
 func shorten(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), maxFailure)], "")
 }
 
-// Keep ends a run, whose result is then kept for so long. If the run has been forgotten, the result
-// is only for the calls that had begun by grantedAt, a microsecond on the server's clock.
+// Keep ends a run, whose result is then kept for the time keep. If the run has been forgotten, the
+// result is only for the calls that had begun by grantedAt, a microsecond on the server's clock.
 func (c Claim) Keep(result Result, keep time.Duration, grantedAt int64) Request {
 	args := c.args(millis(keep), result.member(), itoa(grantedAt))
 	return Request{Script: finish, Keys: c.keys(), Args: args, KeyAlone: true, Acked: true}
@@ -100,33 +97,42 @@ type SharedRun struct {
 	AsOf time.Time
 }
 
-// parseSharedRun returns nil for any other reason.
-func parseSharedRun(reason string) *SharedRun {
-	verb, text, _ := strings.Cut(reason, " ")
-	ran := &SharedRun{}
+// parseSharedRun reads "KEPT <result>", "SHARED <outcome> <age> <result>" or
+// "FAILED <outcome> <age> <text>". It returns nil for any other answer.
+func parseSharedRun(answer string) *SharedRun {
+	verb, text, _ := strings.Cut(answer, " ")
+	run := &SharedRun{}
 	switch verb {
 	case "KEPT":
+	// A kept result is the answer to every call, so it has no outcome and no age.
 	case "SHARED", "FAILED":
 		fields := strings.SplitN(text, " ", 3)
 		if len(fields) != 3 {
 			return nil
 		}
-		ran.Outcome, _ = strconv.ParseInt(fields[0], 10, 64)
+		run.Outcome, _ = strconv.ParseInt(fields[0], 10, 64)
 		age, _ := strconv.ParseInt(fields[1], 10, 64)
-		ran.Age = time.Duration(age) * time.Microsecond
+		run.Age = time.Duration(age) * time.Microsecond
 		text = fields[2]
 	default:
 		return nil
 	}
 	if verb == "FAILED" {
-		ran.Failed = true
-		ran.Text = text
-		return ran
+		run.Failed = true
+		run.Text = text
+		return run
 	}
 	result, ok := parseResult(text)
 	if !ok {
 		return nil
 	}
-	ran.Result = result
-	return ran
+	run.Result = result
+	return run
+}
+
+func onceState(r Report) string {
+	if r.Holders > 0 {
+		return "running"
+	}
+	return "result kept"
 }

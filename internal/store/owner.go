@@ -5,38 +5,41 @@ import (
 	"strings"
 )
 
-// A transferred lock's owner is its token and then transferred. A token is a uuid; to carry a
-// label, it goes on with labelled and the label in base64. Either way the owner reads as one of
-// ours with the number 0, and a release that knows nothing of labels can resume it.
+// The owner of a transferred lock is its token followed by transferredSuffix. A token is a uuid. If the
+// hold has a label, labelSeparator and the label in base64 follow the uuid. In both cases the owner
+// looks like one of ours with the number 0, so a release that knows nothing of labels can resume it.
 const (
-	transferred = ":0:transferred"
-	labelled    = ":0:"
-	uuidLength  = 36
+	transferredSuffix = ":0:transferred"
+	labelSeparator    = ":0:"
+	uuidLength        = 36
 )
 
 // Label returns the label in an owner, and false if the owner is not one of ours.
 func Label(owner string) (string, bool) {
-	parts := strings.SplitN(owner, ":", 3)
-	if len(parts) < 3 || len(parts[0]) != uuidLength || parts[1] == "" || strings.Trim(parts[1], "0123456789") != "" {
+	client, rest, _ := strings.Cut(owner, ":")
+	number, label, complete := strings.Cut(rest, ":")
+	if !complete || len(client) != uuidLength || !isDigits(number) {
 		return "", false
 	}
 	if token, ok := tokenOf(owner); ok && TokenLabel(token) != "" {
 		return TokenLabel(token), true
 	}
-	return parts[2], true
+	return label, true
 }
+
+func isDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
 // Token returns the token for a Transfer of a hold with a label of its own, or with none.
 func Token(uuid, label string) string {
 	if label == "" {
 		return uuid
 	}
-	return uuid + labelled + base64.RawURLEncoding.EncodeToString([]byte(label))
+	return uuid + labelSeparator + base64.RawURLEncoding.EncodeToString([]byte(label))
 }
 
 // TokenLabel returns the label that a token carries, if any.
 func TokenLabel(token string) string {
-	_, encoded, _ := strings.Cut(token, labelled)
+	_, encoded, _ := strings.Cut(token, labelSeparator)
 	label, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err != nil {
 		return ""
@@ -45,14 +48,21 @@ func TokenLabel(token string) string {
 }
 
 // Transferred returns the claim that a token from Transfer stands for.
-func (o Object) Transferred(token string) Claim { return Claim{Object: o, Owner: token + transferred} }
-
-func tokenOf(owner string) (string, bool) {
-	token, ok := strings.CutSuffix(owner, transferred)
-	return token, ok && len(token) >= uuidLength && strings.HasPrefix(owner[uuidLength:], labelled)
+func (o Object) Transferred(token string) Claim {
+	return Claim{Object: o, Owner: token + transferredSuffix}
 }
 
-// withoutToken returns an owner with any Transfer token blotted out.
+// tokenOf returns the token in the owner of a transferred lock, and false for any other owner.
+func tokenOf(owner string) (string, bool) {
+	token, ok := strings.CutSuffix(owner, transferredSuffix)
+	if !ok || len(token) < uuidLength {
+		return "", false
+	}
+	return token, strings.HasPrefix(owner[uuidLength:], labelSeparator)
+}
+
+// withoutToken replaces the uuid of a Transfer token by zeros, because whoever knows the token can
+// resume the hold.
 func withoutToken(owner string) string {
 	if _, ok := tokenOf(owner); ok {
 		return "00000000-0000-0000-0000-000000000000" + owner[uuidLength:]

@@ -10,34 +10,29 @@ import (
 	"github.com/rcoord/rcoord/internal/keys"
 )
 
-// The bounds of a Rate. Within them, all that its scripts count is exact in Lua.
+// The bounds of a Rate. Within them, every number that its scripts compute is exact in Lua.
 const (
 	maxUnits = 1_000_000_000_000
 	minPer   = time.Millisecond
 	maxPer   = 10 * 366 * 24 * time.Hour
-	// MaxPatience is the furthest off that a turn is given.
+	// MaxPatience is the longest time that a caller can be told to wait.
 	MaxPatience = 5 * maxPer
 )
 
-// The kinds of rate limiter. They have no holds and no queue: a caller who will wait is told its turn.
-var (
-	SmoothRate = &Kind{Primitive: "rate", family: "rate"}
-	WindowRate = &Kind{Primitive: "rate", family: "window"}
-)
+const rateMarker = "rcoord:rate"
 
 // MaxPeriods is how many periods a name can have in use at once. ops/take.lua has the same number.
 const MaxPeriods = 5
 
 var (
-	takeSmooth  = newScript("rate", read("fast/smooth", "lib/prelude", "lib/counts", "kinds/smooth", "ops/take")...)
-	takeWindow  = newScript("window", read("fast/window", "lib/prelude", "lib/counts", "kinds/window", "ops/take")...)
-	smoothUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/smooth", "ops/usage")...)
-	windowUsage = newScript("usage", read("lib/prelude", "lib/counts", "kinds/window", "ops/usage")...)
-	readClock   = newScript("clock", read("lib/prelude", "ops/clock")...)
-	resetRate   = SmoothRate.script("reset", "lib/dedupe")
+	takeSmooth = newScript("rate", read("fast/smooth", "lib/prelude", "lib/counts", "kinds/smooth", "ops/take")...)
+	takeWindow = newScript("window", read("fast/window", "lib/prelude", "lib/counts", "kinds/window", "ops/take")...)
+	readClock  = newScript("clock", read("lib/prelude", "ops/clock")...)
+	resetRate  = newScript("reset", read("lib/prelude", "lib/dedupe", "ops/reset")...)
 )
 
-// countKeys returns the keys that lib/counts.lua expects. They are cut from one string, since every call needs them.
+// countKeys returns the keys that lib/counts.lua expects. Every call needs them, so they are cut from
+// one string, which costs one allocation.
 func (o Object) countKeys() []string {
 	stem := keys.AppendStem(make([]byte, 0, 128), o.Key)
 	var b strings.Builder
@@ -55,7 +50,7 @@ func (o Object) countKeys() []string {
 	return all
 }
 
-// Rate is a limiter that admits N units in Per, and up to Burst at once.
+// Rate is a limiter that admits N units in Per, and up to Burst together.
 type Rate struct {
 	Object
 	N, Burst int64
@@ -78,7 +73,7 @@ func (r Rate) Check() error {
 }
 
 // Take asks for n units, from 1 to Burst, if their turn comes within patience. waiter is a name that
-// is never used again; it is not needed without patience.
+// is never used again. It is not needed if patience is 0.
 func (r Rate) Take(n int64, patience time.Duration, waiter string) Request {
 	request := r.request(n, patience.Microseconds(), waiter)
 	request.Acked = true
@@ -87,22 +82,27 @@ func (r Rate) Take(n int64, patience time.Duration, waiter string) Request {
 }
 
 // GiveBack gives up the turn that a Verdict's Booking stands for.
-func (r Rate) GiveBack(booking string) Request { return r.request(1, -1, booking).AsCleanup() }
+func (r Rate) GiveBack(booking string) Request {
+	const giveBack = -1 // In place of the patience, this tells the script to cancel the booking.
+	return r.request(1, giveBack, booking).AsCleanup()
+}
 
 func (r Rate) request(n, patience int64, waiter string) Request {
 	request := Request{Keys: r.countKeys(), KeyAlone: true}
 	if r.Kind == WindowRate {
-		per := (r.Per + time.Microsecond - 1).Microseconds()
+		per := (r.Per + time.Microsecond - 1).Microseconds() // Rounding up never admits too many.
 		request.Script = takeWindow
 		request.Args = []string{itoa(patience), waiter, itoa(n), itoa(r.N), itoa(per)}
 		return request
 	}
-	cost, costPart := r.worth(n)
-	burst, burstPart := r.worth(r.Burst)
+	costMicros, costParts := r.timeFor(n)
+	burstMicros, burstParts := r.timeFor(r.Burst)
+	terms := itoa(r.N) + "/" + itoa(int64(r.Per)) + "/" + itoa(r.Burst)
 	request.Script = takeSmooth
 	request.Args = []string{
-		itoa(patience), waiter, itoa(n), itoa(r.N) + "/" + itoa(int64(r.Per)) + "/" + itoa(r.Burst),
-		itoa(r.parts()), itoa(cost), itoa(costPart), itoa(burst), itoa(burstPart),
+		itoa(patience), waiter, itoa(n), terms, itoa(r.partsPerMicro()),
+		itoa(costMicros), itoa(costParts),
+		itoa(burstMicros), itoa(burstParts),
 	}
 	return request
 }
@@ -119,17 +119,20 @@ func (v Value) Clock() time.Time { return time.UnixMicro(v.Int) }
 
 // RefillTime is how long n units take to come back, if they come back evenly.
 func (r Rate) RefillTime(n int64) time.Duration {
-	micros, _ := r.worth(n)
+	micros, _ := r.timeFor(n)
 	return time.Duration(micros) * time.Microsecond
 }
 
-// parts is how finely a microsecond is divided, so that a unit is worth Per parts exactly.
-func (r Rate) parts() int64 { return r.N * int64(time.Microsecond) }
+// partsPerMicro is the number of parts into which a microsecond is divided. It is chosen so that one
+// unit takes exactly Per parts to come back, and no rounding error builds up.
+func (r Rate) partsPerMicro() int64 { return r.N * int64(time.Microsecond) }
 
-// worth returns the time in which n units come back, as microseconds and parts.
-func (r Rate) worth(n int64) (micros, parts int64) { return mulDiv(n, int64(r.Per), 0, r.parts()) }
+// timeFor returns the time in which n units come back, as microseconds and parts.
+func (r Rate) timeFor(n int64) (micros, parts int64) {
+	return mulDiv(n, int64(r.Per), 0, r.partsPerMicro())
+}
 
-// mulDiv divides a*b+c by d. None is negative, and the quotient fits.
+// mulDiv divides a*b+c by d, in 128 bits. No argument may be negative, and the quotient must fit in an int64.
 func mulDiv(a, b, c, d int64) (quotient, remainder int64) {
 	hi, lo := bits.Mul64(uint64(a), uint64(b))  //nolint:gosec // See above.
 	lo, carry := bits.Add64(lo, uint64(c), 0)   //nolint:gosec // See above.
@@ -141,48 +144,12 @@ func mulDiv(a, b, c, d int64) (quotient, remainder int64) {
 func (r Rate) Reset() Request {
 	request := r.change(resetRate)
 	request.AckedOnlyIfStrict = true
-	for _, kind := range []*Kind{SmoothRate, WindowRate} {
-		siblings := Object{kind, r.Key}.countKeys()[1:]
+	for _, kind := range Kinds {
+		if kind.Primitive != r.Primitive {
+			continue
+		}
+		siblings := Object{Kind: kind, Key: r.Key}.countKeys()[1:]
 		request.Keys = append(request.Keys, siblings...)
 	}
 	return request.AsCleanup()
-}
-
-// Verdict is the answer to Take. Its times count from when the script ran.
-type Verdict struct {
-	// Taken is false if the turn is too late. It is false too for a later turn while BooksIn is not 0:
-	// the caller may ask again when either time has come.
-	Taken     bool
-	Turn      time.Duration // of the units asked for
-	Next      time.Duration // of as many again, or Turn if they were not taken
-	Full      time.Duration // when nothing is in use any more
-	Remaining int64
-	Booking   string        // set if they were taken for a later turn
-	BooksIn   time.Duration // when turns can be booked, which is later while a higher limit is in use
-	RanAt     time.Time     // by the server's clock
-}
-
-// Verdict reads the reply to Take.
-func (r Rate) Verdict(reply Value) (Verdict, error) {
-	f := reply.Items
-	if len(f) != 8 {
-		return Verdict{}, reply.unexpected("rate")
-	}
-	micros := func(v Value) time.Duration { return time.Duration(v.Int) * time.Microsecond }
-	v := Verdict{Taken: f[0].Int == 1, Turn: micros(f[1]), Next: micros(f[2]), Full: micros(f[3]), Booking: f[5].Text}
-	v.BooksIn = micros(f[6])
-	v.RanAt = f[7].Clock()
-	if r.Kind == WindowRate {
-		v.Remaining = f[4].Int
-		return v, nil
-	}
-	owed, part := f[3].Int, f[4].Int
-	if burst, _ := r.worth(r.Burst); part >= 0 && owed <= burst {
-		used, _ := mulDiv(owed, r.parts(), part+int64(r.Per)-1, int64(r.Per))
-		v.Remaining = max(r.Burst-used, 0)
-	}
-	if part != 0 {
-		v.Full += time.Microsecond
-	}
-	return v, nil
 }

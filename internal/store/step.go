@@ -2,27 +2,25 @@ package store
 
 import (
 	"cmp"
-	"strconv"
-	"strings"
 	"time"
 )
 
 // HandOffTTL is how long a grant waits to be taken up, and how long a heartbeat keeps a client
-// alive. queue.lua has the same figure.
+// alive. lib/queue.lua has the same number.
 const HandOffTTL = 3 * time.Second
 
-// Verb is what a step does with a ticket; see step.lua.
+// Verb is what a step does with a ticket. ops/step.lua describes each.
 type Verb string
 
 // The verbs.
 const (
-	Leave          Verb = "l"
-	LeaveTombstone Verb = "b"
-	Tombstone      Verb = "m"
-	Check          Verb = "c"
-	Join           Verb = "j"
-	Rejoin         Verb = "r"
-	Try            Verb = "t"
+	Leave          Verb = "l" // Leave the queue, and pass on a grant that came meanwhile.
+	LeaveTombstone Verb = "b" // Do both Leave and Tombstone.
+	Tombstone      Verb = "m" // Refuse late copies of the ticket's join.
+	Check          Verb = "c" // Look for a grant, and keep the client alive.
+	Join           Verb = "j" // Be admitted now, or wait.
+	Rejoin         Verb = "r" // Join, even if the server is out of memory.
+	Try            Verb = "t" // Be admitted now, or not at all.
 )
 
 // Move is one ticket's part in a step.
@@ -47,15 +45,15 @@ func (c Condition) argument() string { return itoa(cmp.Or(c.Limit, c.Round, c.Sk
 // Status is where a ticket stands.
 type Status int
 
-// The statuses.
+// The statuses. A script sends those from Queued to Again as negative numbers, so their order is fixed.
 const (
 	Granted Status = iota
 	Queued
-	Busy  // not admitted, and not in the queue either
-	Gone  // no longer in the queue
-	Again // not decided, within the work that one script may do
-	Rejected
-	Shared // another caller has run the Once
+	Busy     // The ticket was not admitted, and is not in the queue either.
+	Gone     // The ticket is no longer in the queue.
+	Again    // The script reached its limit of work before it decided. Send the move again.
+	Rejected // The ticket can never be admitted.
+	Shared   // Another caller has run the Once.
 )
 
 // Answer is a step's reply for one ticket.
@@ -68,55 +66,97 @@ type Answer struct {
 
 // Outcome is a step's reply.
 type Outcome struct {
-	Clock    int64         // the server's, in microseconds
-	Change   time.Duration // until things change by themselves; negative if they will not
-	Foreign  bool          // what is in the way sends no grant,
-	Endless  bool          // and has no TTL,
-	Watch    bool          // and this client is the one to watch it
-	Yielding bool          // the name is free, but left to foreign waiters for a moment
-	Answers  []Answer      // for each Check, Join, Rejoin and Try
+	// Clock is the server's time, in microseconds.
+	Clock int64
+	// Change is the time until the object changes by itself, as when a lease ends. It is negative if it will not.
+	Change time.Duration
+	// Foreign means that the holder is another library's, and so sends no grant.
+	Foreign bool
+	// Endless means that the foreign holder has no TTL.
+	Endless bool
+	// Watch means that this client is the one to watch the foreign holder.
+	Watch bool
+	// Yielding means that the name is free, but is left to foreign waiters for a moment.
+	Yielding bool
+	// Answers has one answer for each Check, Join, Rejoin and Try.
+	Answers []Answer
 }
 
 // Step sends a client's moves.
 func (o Object) Step(moves ...Move) Request {
-	args := make([]string, 0, 5*len(moves))
+	const argsPerMove = 5
+	args := make([]string, 0, argsPerMove*len(moves))
 	leaves := false
 	for _, m := range moves {
-		leaves = leaves || m.Verb == Leave || m.Verb == LeaveTombstone
+		if m.Verb == Leave || m.Verb == LeaveTombstone {
+			leaves = true
+		}
 		args = append(args, string(m.Verb), m.Owner, millis(m.TTL), itoa(m.Weight), m.Condition.argument())
 	}
-	// No lease would bring back the units of a leave that a failover undoes.
-	return Request{Script: o.step, Keys: o.keys(), Args: args, Inbox: true, Acked: o.Spends && leaves}
+	// A leave may give units back. If a failover undid it, no lease would bring them back.
+	acked := o.Spends && leaves
+	return Request{Script: o.holds.step, Keys: o.keys(), Args: args, Inbox: true, Acked: acked}
 }
 
-// Outcome reads the reply to a Step that asked about so many tickets.
+// The parts of a step's reply, as ops/step.lua writes them.
+const (
+	// stepHeader is the number of fields before the answers.
+	stepHeader = 4
+
+	// The third field says who is in the way.
+	holderIsOurs    = 0
+	holderIsEndless = 2
+
+	// The fourth field says what this client should do.
+	adviceWatch = 1
+	adviceYield = 2
+
+	// sameText stands for the previous answer that was a text, which may be long.
+	sameText = "SAME"
+)
+
+// Outcome reads the reply to a Step that asked about the given number of tickets.
 func (v Value) Outcome(asked int) (Outcome, error) {
-	f := v.Items
-	switch {
-	case f == nil && !v.IsText && asked == 1:
+	fields := v.Items
+	isNumber := fields == nil && !v.IsText
+	if isNumber && asked == 1 {
+		// The reply to an immediate grant can be the TTL alone.
 		return Outcome{Answers: []Answer{{Status: Granted, TTL: v.Millis()}}}, nil
-	case len(f) != 4+asked:
+	}
+	if len(fields) != stepHeader+asked {
 		return Outcome{}, v.unexpected("step")
 	}
-	out := Outcome{
-		Clock: f[0].Int, Change: f[1].Millis(), Foreign: f[2].Int > 0, Endless: f[2].Int == 2,
-		Watch: f[3].Int == 1, Yielding: f[3].Int == 2, Answers: make([]Answer, asked),
-	}
-	var lastText Answer // "SAME" repeats it
-	for i, item := range f[4:] {
+	holder := fields[2].Int
+	advice := fields[3].Int
+	return Outcome{
+		Clock:    fields[0].Int,
+		Change:   fields[1].Millis(),
+		Foreign:  holder > holderIsOurs,
+		Endless:  holder == holderIsEndless,
+		Watch:    advice == adviceWatch,
+		Yielding: advice == adviceYield,
+		Answers:  readAnswers(fields[stepHeader:]),
+	}, nil
+}
+
+func readAnswers(items []Value) []Answer {
+	answers := make([]Answer, len(items))
+	var lastText Answer
+	for i, item := range items {
 		switch {
 		case item.IsText:
-			if item.Text != "SAME" || lastText == (Answer{}) {
+			repeats := item.Text == sameText && lastText != (Answer{})
+			if !repeats {
 				lastText = textAnswer(item.Text)
 			}
-			out.Answers[i] = lastText
+			answers[i] = lastText
 		case item.Int < 0:
-			out.Answers[i].Status = Status(-item.Int)
+			answers[i] = Answer{Status: Status(-item.Int)}
 		default:
-			out.Answers[i].TTL = item.Millis()
+			answers[i] = Answer{Status: Granted, TTL: item.Millis()}
 		}
 	}
-	return out, nil
+	return answers
 }
 
 // textAnswer reads an answer that a step gave as text.
@@ -125,27 +165,4 @@ func textAnswer(text string) Answer {
 		return Answer{Status: Shared, Run: run}
 	}
 	return Answer{Status: Rejected, Err: Refusal(text)}
-}
-
-// News is a message in an inbox: a grant of TTL made at Clock, or a call to look after TTL.
-type News struct {
-	Grant  bool
-	Ticket uint64
-	TTL    time.Duration
-	Clock  int64
-}
-
-// ParseNews reports false for a message that none of our scripts sent.
-func ParseNews(payload string) (news News, ok bool) {
-	verb, rest, _ := strings.Cut(payload, " ")
-	ticket, rest, _ := strings.Cut(rest, " ")
-	ttl, clock, _ := strings.Cut(rest, " ")
-	number, err1 := strconv.ParseUint(ticket, 10, 64)
-	ms, err2 := strconv.ParseUint(ttl, 10, 32)
-	news = News{Grant: verb == "g", Ticket: number, TTL: time.Duration(ms) * time.Millisecond}
-	if err1 != nil || err2 != nil || !news.Grant {
-		return news, err1 == nil && err2 == nil && verb == "w"
-	}
-	news.Clock, err1 = strconv.ParseInt(clock, 10, 64)
-	return news, err1 == nil
 }
