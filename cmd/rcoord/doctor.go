@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 
@@ -22,30 +23,43 @@ and say how to mend what is wrong. Exit with 1 if a check fails; warnings do not
 Give it the URL and --prefix that the application uses. It writes a few short-lived keys there.`,
 		Args: between(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var patient doctor.Patient
-			var err error
-			if patient.Client, err = a.server.connect(cmd.Context()); errors.Is(err, errNoTracking) {
-				patient.TrackingRefused = true
-				a.server.option.AlwaysRESP2 = true
-				patient.Client, err = a.server.connect(cmd.Context())
-			}
+			patient, err := a.connectPatient(cmd.Context())
 			if err != nil {
 				return err
 			}
-			patient.User = cmp.Or(a.server.option.Username, "default")
-			patient.Untracked = a.server.option.DisableCache || a.server.option.AlwaysRESP2
 			findings, err := doctor.Examine(cmd.Context(), patient)
 			if err != nil {
 				return err
 			}
-			return report(findings, asJSON)
+			return printFindings(findings, asJSON)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	return cmd
 }
 
-func report(findings []doctor.Finding, asJSON bool) error {
+// connectPatient connects. If the server refuses client-side caching it connects without, so that the
+// other checks can still be made.
+func (a *app) connectPatient(ctx context.Context) (doctor.Patient, error) {
+	c, err := a.server.connect(ctx)
+	trackingRefused := errors.Is(err, errNoTracking)
+	if trackingRefused {
+		a.server.option.AlwaysRESP2 = true
+		c, err = a.server.connect(ctx)
+	}
+	if err != nil {
+		return doctor.Patient{}, err
+	}
+	return doctor.Patient{
+		Client:          c,
+		User:            cmp.Or(a.server.option.Username, "default"),
+		Untracked:       a.server.option.DisableCache || a.server.option.AlwaysRESP2,
+		TrackingRefused: trackingRefused,
+	}, nil
+}
+
+// printFindings prints the findings, and returns the exit that they call for.
+func printFindings(findings []doctor.Finding, asJSON bool) error {
 	var rows [][]string
 	var verdict exit
 	for i, f := range findings {
@@ -58,8 +72,14 @@ func report(findings []doctor.Finding, asJSON bool) error {
 			verdict.status = statusNo
 		}
 	}
+	var err error
 	if asJSON {
-		return cmp.Or(screen.JSON(os.Stdout, findings), error(verdict))
+		err = screen.JSON(os.Stdout, findings)
+	} else {
+		err = printLines(screen.Columns(rows))
 	}
-	return cmp.Or(printLines(screen.Columns(rows)), error(verdict))
+	if err != nil {
+		return err
+	}
+	return verdict
 }

@@ -25,7 +25,7 @@ func (duration) Type() string { return "duration" }
 
 func (d duration) String() string {
 	if *d.value == 0 {
-		return "0" // which help does not show as a default
+		return "0" // Cobra leaves this text out of the help, unlike "0s".
 	}
 	return d.value.String()
 }
@@ -34,18 +34,33 @@ func (d duration) Set(text string) error {
 	if _, err := strconv.ParseFloat(text, 64); err == nil && d.bareSeconds {
 		text += "s"
 	}
-	days, rest, hasDays := strings.Cut(text, "d")
-	if !hasDays {
-		var err error
+	var err error
+	if days, rest, hasDays := strings.Cut(text, "d"); hasDays {
+		*d.value, err = parseDays(days, rest)
+	} else {
 		*d.value, err = time.ParseDuration(text)
-		return err
 	}
-	// Read as hours, the days go through the same checks as the rest.
-	hours, err := time.ParseDuration(days + "h")
-	more, restErr := time.ParseDuration("0s" + rest)
-	if err != nil || restErr != nil || strings.Trim(days, "0123456789.") != "" || hours > (math.MaxInt64-more)/24 {
-		return errors.New("not a duration such as 2d or 1d12h")
+	return err
+}
+
+// parseDays reads the texts before and after the "d" of a duration.
+func parseDays(days, rest string) (time.Duration, error) {
+	invalid := errors.New("not a duration such as 2d or 1d12h")
+	if strings.Trim(days, "0123456789.") != "" {
+		return 0, invalid
 	}
-	*d.value = 24*hours + more
-	return nil
+	// Package time has no days, so they are read as hours and then multiplied.
+	asHours, err := time.ParseDuration(days + "h")
+	if err != nil {
+		return 0, invalid
+	}
+	more, err := time.ParseDuration("0s" + rest)
+	if err != nil {
+		return 0, invalid
+	}
+	overflows := asHours > (math.MaxInt64-more)/24
+	if overflows {
+		return 0, invalid
+	}
+	return 24*asHours + more, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
 )
 
-// holder names who holds an entry, or is empty.
+// holder says who holds an entry. It returns an empty text if nobody does.
 func holder(e survey.Entry) string {
 	who := cmp.Or(e.Label, e.Holder)
 	if e.Foreign {
@@ -21,38 +21,6 @@ func holder(e survey.Entry) string {
 		who += fmt.Sprintf(" and %d more", e.Holders-1)
 	}
 	return who
-}
-
-// state is what an entry's kind counts, or is empty.
-func state(e survey.Entry) string {
-	switch {
-	case len(e.Periods) > 1:
-		return periods(e)
-	case e.Kind == survey.Semaphore, e.Kind == survey.Rate, e.Kind == survey.Window:
-		return fmt.Sprintf("%d of %d taken", e.Value, e.Limit)
-	case e.Kind == survey.Shared:
-		return fmt.Sprintf("%d reading", e.Holders)
-	case e.Kind == survey.Counter:
-		return fmt.Sprintf("%d available", e.Value)
-	case e.Kind == survey.Once && e.Holders > 0:
-		return "running"
-	case e.Kind == survey.Once:
-		return "result kept"
-	case e.Aborted:
-		return "aborted"
-	case e.Kind == survey.Latch:
-		return fmt.Sprintf("%d to go", e.Value)
-	}
-	return ""
-}
-
-// periods is the state of a limiter that has several.
-func periods(e survey.Entry) string {
-	var counts []string
-	for _, period := range e.Periods {
-		counts = append(counts, fmt.Sprintf("%d of %d taken (%v)", period.Used, period.Limit, period.Per))
-	}
-	return strings.Join(counts, ", ")
 }
 
 func timeLeft(e survey.Entry) string {
@@ -72,7 +40,7 @@ func table(entries []survey.Entry) []string {
 	rows := [][]string{{"NAME", "KIND", "STATE", "LEFT", "WAITERS", "HOLDER"}}
 	for _, e := range entries {
 		rows = append(rows, []string{
-			e.Name, e.Kind, cmp.Or(state(e), "-"), cmp.Or(timeLeft(e), "-"), strconv.Itoa(e.Waiters), cmp.Or(holder(e), "-"),
+			e.Name, e.Kind, cmp.Or(e.State, "-"), cmp.Or(timeLeft(e), "-"), strconv.Itoa(e.Waiters), cmp.Or(holder(e), "-"),
 		})
 	}
 	return screen.Columns(rows)
@@ -87,7 +55,7 @@ func details(e survey.Entry) []string {
 	}
 	add("name", e.Name)
 	add("kind", e.Kind)
-	add("state", state(e))
+	add("state", e.State)
 	add("reason", e.Reason)
 	add("holder", holder(e))
 	if e.Label != "" {

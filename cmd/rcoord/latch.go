@@ -47,7 +47,7 @@ func (a *app) newLatch(c *rcoord.Client, name string, options ...rcountdown.Opti
 	return rcountdown.New(c, name, options...)
 }
 
-// openLatchToReport is openLatch that a signal does not cut short, so that a job which is being
+// openLatchToReport is like openLatch, but a signal does not cancel it, so that a job which is being
 // stopped still reports how it ended. Connecting has a time limit of its own.
 func (a *app) openLatchToReport(ctx context.Context, name string) (*rcountdown.Latch, error) {
 	return a.openLatch(context.WithoutCancel(ctx), name)
@@ -158,19 +158,21 @@ func (a *app) awaitLatch(ctx context.Context, c *rcoord.Client, name string, w w
 	if err := latch.Wait(limit); err == nil || limit.Err() == nil {
 		return err
 	}
-	// However short the limit, Redis has the last word.
+	// The limit may have been too short for any answer, so Redis is asked one more time.
 	last, cancel := context.WithTimeout(ctx, sender.Patience)
 	defer cancel()
-	object, err := (*client.Client)(c).Open(store.Latch, name)
+	core := (*client.Client)(c)
+	object, err := core.Open(store.Latch, name)
 	if err != nil {
 		return err
 	}
-	round, err := (*client.Client)(c).ReadLatch(last, object, 0)
+	round, err := core.ReadLatch(last, object, 0)
 	switch {
 	case err != nil:
 		return err
 	case round.Running():
 		return rcoord.ErrNotAcquired
 	}
+	// The round is over, and Wait reports how it ended.
 	return latch.Wait(last)
 }

@@ -32,17 +32,8 @@ If the lock is lost, COMMAND's process group gets SIGTERM and then SIGKILL, and 
 		Args:              nameAndCommand,
 		ValidArgsFunction: a.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := cmp.Or(atLeast(cmd, "min-hold", 0), atLeast(cmd, "fence-ttl", minLease)); err != nil {
+			if err := f.checkLockFlags(cmd); err != nil {
 				return err
-			}
-			if f.shared && (f.fair || f.minHold > 0 || f.fenceTTL > 0) {
-				return misuse("--fair, --min-hold and --fence-ttl do not apply to a --shared lock")
-			}
-			if f.permanentFence && (f.shared || f.fenceTTL > 0) {
-				return misuse("--permanent-fence does not go with --shared or --fence-ttl")
-			}
-			if f.shared && f.exclusive {
-				return misuse("--shared and --exclusive exclude each other")
 			}
 			return a.run(cmd, args, &f.job, func(ctx context.Context, c *rcoord.Client) (grant, error) {
 				return f.acquire(ctx, c, args[0])
@@ -57,6 +48,22 @@ If the lock is lost, COMMAND's process group gets SIGTERM and then SIGKILL, and 
 	cmd.Flags().Var(durationFlag(&f.fenceTTL, 0), "fence-ttl", "let the name's fence counter expire after this long unused (default: 30d)")
 	cmd.Flags().BoolVar(&f.permanentFence, "permanent-fence", false, "keep the name's fence counter for ever, for a name shared with Java")
 	return cmd
+}
+
+func (f *lockFlags) checkLockFlags(cmd *cobra.Command) error {
+	if err := cmp.Or(atLeast(cmd, "min-hold", 0), atLeast(cmd, "fence-ttl", minLease)); err != nil {
+		return err
+	}
+	needsExclusive := f.fair || f.minHold > 0 || f.fenceTTL > 0
+	switch {
+	case f.shared && needsExclusive:
+		return misuse("--fair, --min-hold and --fence-ttl do not apply to a --shared lock")
+	case f.permanentFence && (f.shared || f.fenceTTL > 0):
+		return misuse("--permanent-fence does not go with --shared or --fence-ttl")
+	case f.shared && f.exclusive:
+		return misuse("--shared and --exclusive exclude each other")
+	}
+	return nil
 }
 
 func (f *lockFlags) acquire(ctx context.Context, c *rcoord.Client, name string) (grant, error) {

@@ -24,7 +24,7 @@ type app struct {
 	server server
 	// latchSharedWithJava is the latch commands' --redisson.
 	latchSharedWithJava bool
-	// stopListening returns once any signal so far has ended the ctx, and no later one will.
+	// stopListening returns when any signal that has arrived has cancelled the ctx. No later one will.
 	stopListening func()
 }
 
@@ -50,7 +50,8 @@ func (a *app) listen() context.Context {
 	}
 	var listening sync.WaitGroup
 	listening.Go(func() {
-		if sig, ok := (<-signals).(syscall.Signal); ok {
+		received := <-signals // It is nil if stopListening has closed the channel.
+		if sig, ok := received.(syscall.Signal); ok {
 			cancel(signalled(sig))
 		}
 	})

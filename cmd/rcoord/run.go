@@ -30,7 +30,7 @@ type job struct {
 	line           string // for the shell, in place of COMMAND
 }
 
-// grant is a hold of either kind.
+// grant is a hold on a lock, or on permits of a semaphore.
 type grant struct {
 	child.Hold
 	release func(context.Context) error
@@ -49,7 +49,8 @@ func (a *app) run(cmd *cobra.Command, args []string, j *job, acquire func(contex
 	if err := cmp.Or(j.check(cmd), atLeast(cmd, "ttl", minLease), atLeast(cmd, "kill-after", 0)); err != nil {
 		return err
 	}
-	ctx, name := cmd.Context(), args[0]
+	ctx := cmd.Context()
+	name := args[0]
 	command := child.Command{Argv: args[1:], KillAfter: j.killAfter}
 	if cmd.Flags().Changed("command") {
 		command.Argv = child.Shell(j.line)
@@ -66,19 +67,30 @@ func (a *app) run(cmd *cobra.Command, args []string, j *job, acquire func(contex
 	stop()
 	if errors.Is(err, rcoord.ErrNotAcquired) && ctx.Err() == nil {
 		return j.gaveUp(ctx, (*client.Client)(c), name)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 
+	return a.runHolding(ctx, name, command, g)
+}
+
+// runHolding runs the command, releases the grant, and returns the exit.
+func (a *app) runHolding(ctx context.Context, name string, command child.Command, g grant) error {
+	// From here on, signals are for the command. The new listener starts first, so that none is missed.
 	signals := child.Listen()
 	a.stopListening()
 	var outcome child.Outcome
-	if err = cmp.Or(ctx.Err(), g.Err()); err == nil {
+	err := cmp.Or(ctx.Err(), g.Err())
+	if err == nil {
 		command.Env = environment(g.fence)
 		outcome, err = command.Run(g, signals)
 	}
+	lost := g.Err()
 	// Only a release can tell that the key was removed since the last renewal.
-	switch failure := cmp.Or(g.Err(), g.release(ctx)); {
+	releaseErr := g.release(ctx)
+	failure := cmp.Or(lost, releaseErr)
+	switch {
 	case errors.Is(failure, rcoord.ErrLost):
 		return fmt.Errorf("%q on %s: %w", name, a.server.address, failure)
 	case err != nil:
@@ -92,7 +104,7 @@ func (a *app) run(cmd *cobra.Command, args []string, j *job, acquire func(contex
 	return exit{status: outcome.Status}
 }
 
-// environment is ours, with the given fence in place of any that an outer rcoord set.
+// environment returns this process's environment, with the given fence in place of any that an outer rcoord set.
 func environment(fence int64) []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, fenceVariable+"=") })
 	if fence != 0 {

@@ -22,16 +22,16 @@ import (
 const (
 	defaultURL  = "redis://127.0.0.1:6379"
 	dialTimeout = 3 * time.Second
-	// closePatience is enough to leave a queue. If the server is silent, the ticket lapses anyway.
+	// closePatience is enough to leave a queue. If the server does not answer, the ticket expires anyway.
 	closePatience = time.Second
 )
 
 // server is the connection, and the flags that describe it.
 type server struct {
-	flags               *pflag.FlagSet
-	text, prefix, label string
-	files               address.Files
-	noReplicaAck        bool
+	flags              *pflag.FlagSet
+	url, prefix, label string
+	files              address.Files
+	noReplicaAck       bool
 
 	option  rueidis.ClientOption
 	address string // for messages; set once the command line has been accepted
@@ -40,8 +40,8 @@ type server struct {
 
 func (s *server) addFlags(flags *pflag.FlagSet) {
 	s.flags = flags
-	// REDIS_URL is not the flag's default, which help would print.
-	flags.StringVar(&s.text, "redis", "", "the server's `URL` or host:port (default $REDIS_URL, or else "+defaultURL+")")
+	// REDIS_URL is not the flag's default, because help would print it, with its password.
+	flags.StringVar(&s.url, "redis", "", "the server's `URL` or host:port (default $REDIS_URL, or else "+defaultURL+")")
 	flags.StringVar(&s.prefix, "prefix", os.Getenv("RCOORD_PREFIX"), "`text` put before every name to make its key; also $RCOORD_PREFIX")
 	flags.StringVar(&s.label, "label", "", "`text` that others see as the holder (default host:pid)")
 	flags.BoolVar(&s.noReplicaAck, "no-replica-ack", false, "do not wait for a replica; a failover can then grant a lock twice")
@@ -54,9 +54,10 @@ func (s *server) addFlags(flags *pflag.FlagSet) {
 func (s *server) parse() error {
 	source := "--redis"
 	if !s.flags.Changed("redis") {
-		source, s.text = "REDIS_URL", cmp.Or(os.Getenv("REDIS_URL"), defaultURL)
+		source = "REDIS_URL"
+		s.url = cmp.Or(os.Getenv("REDIS_URL"), defaultURL)
 	}
-	option, ignored, err := address.Parse(s.text, s.files)
+	option, ignored, err := address.Parse(s.url, s.files)
 	if err != nil {
 		_, complaint, _ := strings.Cut(err.Error(), "url: ")
 		return misuse("%s: %s", source, complaint)
@@ -66,7 +67,8 @@ func (s *server) parse() error {
 	}
 	option.Dialer.Timeout = cmp.Or(option.Dialer.Timeout, dialTimeout)
 	option.Sentinel.Dialer.Timeout = option.Dialer.Timeout
-	s.option, s.address = option, strings.Join(option.InitAddress, ", ")
+	s.option = option
+	s.address = strings.Join(option.InitAddress, ", ")
 	return nil
 }
 
@@ -77,7 +79,7 @@ func (s *server) connect(ctx context.Context, options ...rcoord.Option) (*rcoord
 			return nil, err
 		}
 	}
-	// What the library would log either mends itself or ends in an error, which is reported.
+	// What the library would log either fixes itself or ends in an error, which is reported.
 	options = append(options, rcoord.WithKeyPrefix(s.prefix), rcoord.WithLogger(slog.New(slog.DiscardHandler)))
 	if s.flags.Changed("label") {
 		options = append(options, rcoord.WithLabel(s.label))
@@ -86,7 +88,8 @@ func (s *server) connect(ctx context.Context, options ...rcoord.Option) (*rcoord
 		options = append(options, rcoord.WithoutReplicaAck())
 	}
 	// Sentinels are tried one after another, and then the primary is.
-	limit, cancel := context.WithTimeout(ctx, s.option.Dialer.Timeout*time.Duration(len(s.option.InitAddress)+1))
+	dials := len(s.option.InitAddress) + 1
+	limit, cancel := context.WithTimeout(ctx, s.option.Dialer.Timeout*time.Duration(dials))
 	defer cancel()
 	type outcome struct {
 		client *rcoord.Client

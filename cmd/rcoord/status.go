@@ -68,15 +68,15 @@ func (a *app) exit(err error) {
 		}
 		os.Exit(statusSignal + int(sig))
 	}
-	e := a.judge(err)
+	e := a.classify(err)
 	if e.reason != nil {
 		warn(e.reason)
 	}
 	os.Exit(e.status)
 }
 
-// judge gives an error its status.
-func (a *app) judge(err error) exit {
+// classify gives an error its exit status.
+func (a *app) classify(err error) exit {
 	if decided, ok := errors.AsType[exit](err); ok {
 		return decided
 	}
@@ -86,12 +86,14 @@ func (a *app) judge(err error) exit {
 		}
 		return exit{statusCannotRun, err}
 	}
+	// An error that is about the server says which server that is.
 	located := errors.New(strings.TrimPrefix(err.Error(), "rcoord: "))
 	if !strings.Contains(err.Error(), a.server.address) {
 		located = fmt.Errorf("%s: %w", a.server.address, located)
 	}
+	fromCobra := a.server.address == "" // The address is set after the command line has been accepted.
 	switch {
-	case a.server.address == "" || errors.Is(err, rcoord.ErrInvalid): // Without an address, it is cobra's.
+	case fromCobra || errors.Is(err, rcoord.ErrInvalid):
 		return exit{statusUsage, err}
 	case errors.Is(err, rcoord.ErrLost):
 		return exit{statusLost, err}
@@ -120,8 +122,10 @@ var (
 
 // safe returns text as one printable line without passwords.
 func safe(text string) string {
-	text = screen.Escape(strings.ReplaceAll(strings.TrimSpace(text), "\n", " "))
-	return echoed.ReplaceAllString(credentials.ReplaceAllString(text, "$1$3***$2"), "")
+	text = strings.ReplaceAll(strings.TrimSpace(text), "\n", " ")
+	text = screen.Escape(text)
+	text = credentials.ReplaceAllString(text, "$1$3***$2")
+	return echoed.ReplaceAllString(text, "")
 }
 
 func warn(err error) {

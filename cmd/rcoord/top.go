@@ -16,7 +16,7 @@ import (
 	"github.com/rcoord/rcoord/internal/task"
 )
 
-// frame is one look at the server. After a failure it keeps the entries of the look before.
+// frame is the latest listing. If a refresh fails, the frame keeps the entries that it had.
 type frame struct {
 	survey.Listing
 	taken time.Time
@@ -25,15 +25,23 @@ type frame struct {
 
 func (f *frame) refresh(ctx context.Context, list lister) {
 	listing, err := list(ctx)
-	if f.err = err; err == nil {
-		slices.SortStableFunc(listing.Entries, func(a, b survey.Entry) int { return cmp.Compare(b.Waiters, a.Waiters) })
-		f.Listing, f.taken = listing, time.Now()
+	f.err = err
+	if err != nil {
+		return
 	}
+	mostWaitersFirst := func(a, b survey.Entry) int { return cmp.Compare(b.Waiters, a.Waiters) }
+	slices.SortStableFunc(listing.Entries, mostWaitersFirst)
+	f.Listing = listing
+	f.taken = time.Now()
+}
+
+type topFlags struct {
+	asJSON, all bool
+	interval    time.Duration
 }
 
 func (a *app) top() *cobra.Command {
-	var asJSON, all bool
-	var interval time.Duration
+	var flags topFlags
 	cmd := &cobra.Command{
 		Use:   "top [PATTERN]",
 		Short: "Watch what is in use, the most waited for first",
@@ -46,40 +54,51 @@ With --json, or if the output is no terminal, print one listing after another.
 			if err := atLeast(cmd, "interval", 100*time.Millisecond); err != nil {
 				return err
 			}
-			ctx, quit := context.WithCancel(cmd.Context())
-			defer quit()
-			list, err := a.lister(ctx, optional(args, 0, "*"), all)
-			if err != nil {
-				return err
-			}
-			var f frame
-			if f.refresh(ctx, list); f.err != nil {
-				return f.err
-			}
-			var page *screen.Page
-			if !asJSON && screen.Capable(os.Stdout) {
-				page = screen.OpenPage(quit)
-				defer page.Close()
-			}
-			for ; ctx.Err() == nil; f.refresh(ctx, list) {
-				if page != nil {
-					a.draw(page, f)
-				} else if f.err != nil {
-					warn(a.judge(f.err))
-				} else if err := printListing(f.Listing, asJSON); err != nil {
-					return err
-				}
-				if !task.Sleep(ctx, interval) {
-					break
-				}
-			}
-			return cmd.Context().Err()
+			return a.watch(cmd.Context(), optional(args, 0, "*"), flags)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array on one line for each refresh")
-	cmd.Flags().BoolVar(&all, "all", false, allHelp)
-	cmd.Flags().Var(durationFlag(&interval, 2*time.Second), "interval", "the pause between refreshes")
+	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print a JSON array on one line for each refresh")
+	cmd.Flags().BoolVar(&flags.all, "all", false, allHelp)
+	cmd.Flags().Var(durationFlag(&flags.interval, 2*time.Second), "interval", "the pause between refreshes")
 	return cmd
+}
+
+// watch shows one listing after another, until the user quits or a signal ends parent.
+func (a *app) watch(parent context.Context, glob string, flags topFlags) error {
+	ctx, quit := context.WithCancel(parent)
+	defer quit()
+	list, err := a.newLister(ctx, glob, flags.all)
+	if err != nil {
+		return err
+	}
+	// Only a failure of the first listing ends the command. The server may recover from a later one.
+	var f frame
+	f.refresh(ctx, list)
+	if f.err != nil {
+		return f.err
+	}
+	var page *screen.Page
+	if !flags.asJSON && screen.Capable(os.Stdout) {
+		page = screen.OpenPage(quit)
+		defer page.Close()
+	}
+	for ctx.Err() == nil {
+		switch {
+		case page != nil:
+			a.draw(page, f)
+		case f.err != nil:
+			warn(a.classify(f.err))
+		default:
+			if err := printListing(f.Listing, flags.asJSON); err != nil {
+				return err
+			}
+		}
+		if !task.Sleep(ctx, flags.interval) {
+			break
+		}
+		f.refresh(ctx, list)
+	}
+	return parent.Err()
 }
 
 func (a *app) draw(page *screen.Page, f frame) {
@@ -88,7 +107,8 @@ func (a *app) draw(page *screen.Page, f frame) {
 	for _, e := range f.Entries {
 		waiters += e.Waiters
 	}
-	shown := f.Entries[:min(len(f.Entries), max(page.Rows()-above, 0))]
+	room := max(page.Rows()-above, 0)
+	shown := f.Entries[:min(len(f.Entries), room)]
 	notice := omission(f.Listing)
 	if f.err != nil {
 		notice = "OUT OF DATE: " + safe(f.err.Error())
@@ -96,5 +116,6 @@ func (a *app) draw(page *screen.Page, f frame) {
 		notice = strings.TrimSpace(fmt.Sprintf("showing the first %d  %s", len(shown), notice))
 	}
 	summary := fmt.Sprintf("%s  %d in use, %d waiting  q quits  %s", f.taken.Format(time.TimeOnly), len(f.Entries), waiters, a.server.address)
-	page.Draw(append([]string{summary, notice}, table(shown)...), above-1)
+	lines := append([]string{summary, notice}, table(shown)...)
+	page.Draw(lines, above-1)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/rcoord/rcoord/cmd/rcoord/internal/survey"
 	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/handle"
-	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/rlock"
 )
 
@@ -43,28 +42,33 @@ Any plain string at NAME counts as a SETNX lock, and is deleted.`,
 			if err != nil {
 				return err
 			}
-			text := fmt.Sprintf("%q was not locked", args[0])
-			if freed {
-				text = fmt.Sprintf("unlocked %q", args[0])
-			}
-			if freed && before.Holders > 0 {
-				text += ", last seen held by " + holder(before)
-			}
-			return printLines([]string{screen.Escape(text)})
+			return printLines([]string{screen.Escape(unlockMessage(before, freed))})
 		},
 	}
 	cmd.Flags().BoolVar(&force, "force", false, "confirm (required)")
 	return cmd
 }
 
-// forceUnlock frees the lock or the run of ronce at a name, and reports whether there was one.
+func unlockMessage(before survey.Entry, freed bool) string {
+	switch {
+	case !freed:
+		return fmt.Sprintf("%q was not locked", before.Name)
+	case before.Holders > 0:
+		return fmt.Sprintf("unlocked %q, last seen held by %s", before.Name, holder(before))
+	default:
+		return fmt.Sprintf("unlocked %q", before.Name)
+	}
+}
+
+// forceUnlock ends whatever hold there is on a name, and reports whether there was one.
 func forceUnlock(ctx context.Context, c *rcoord.Client, name string, found survey.Entry) (bool, error) {
-	if found.Kind != survey.Once {
+	kind := found.StoredAs
+	if kind == nil || kind.ForceRelease == nil {
 		return rlock.New(c, name).ForceUnlock(ctx)
 	}
-	s := handle.NewSpec(c, store.Once, name)
+	s := handle.NewSpec(c, kind, name)
 	return handle.Call(ctx, &s, "force unlock", func() (bool, error) {
-		runs, err := s.Number(ctx, s.Object.ForceRun())
-		return runs == 1, err
+		ended, err := s.Number(ctx, kind.ForceRelease(s.Object))
+		return ended == 1, err
 	})
 }

@@ -1,9 +1,9 @@
 // Package child runs a command so that neither it nor what it starts goes on without the lock.
 //
 // On Unix the command gets a process group of its own, which can be ended without ending rcoord
-// or the script that called it. That costs two things, which this package makes up for: the
-// terminal's keys and job control no longer reach both, and nothing ends the group when rcoord is
-// killed. On Windows a job object does all of it.
+// or the script that called it. A separate group has two disadvantages. The terminal's keys and job
+// control no longer reach both processes, so this package passes them on. And nothing ends the group
+// when rcoord is killed, so a guard process does that. On Windows a job object does all of it.
 package child
 
 import (
@@ -24,7 +24,7 @@ type Hold interface {
 type Command struct {
 	Argv []string
 	Env  []string
-	// KillAfter is the time between asking the command to end and making it.
+	// KillAfter is the time between asking the command to end and killing it.
 	KillAfter time.Duration
 }
 
@@ -32,9 +32,10 @@ type Command struct {
 type Outcome struct {
 	// Status is the exit status, or 128 plus the number of the signal that ended it.
 	Status int
-	// Interrupted means that SIGINT ended it; Direct, that this came from a Ctrl-C which only the
-	// command's group got.
-	Interrupted, Direct bool
+	// Interrupted means that SIGINT ended it.
+	Interrupted bool
+	// Direct means that the signal came from the terminal, so that only the command's group got it.
+	Direct bool
 }
 
 // StartError means that the command itself could not be started.
@@ -49,16 +50,16 @@ type Signals chan os.Signal
 // ended must not keep the lock from being released.
 func Listen() Signals {
 	signals := make(Signals, 64)
-	signal.Notify(signals, append(Ending(), heeded(others...)...)...)
+	signal.Notify(signals, append(Ending(), notIgnored(otherSignals...)...)...)
 	return signals
 }
 
-// Ending returns the signals that ask a process to end, less those that are ignored. There may be none.
+// Ending returns the signals that ask a process to end, except those that are ignored. There may be none.
 func Ending() []os.Signal {
-	return heeded(syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP)
+	return notIgnored(syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP)
 }
 
-func heeded(signals ...os.Signal) []os.Signal {
+func notIgnored(signals ...os.Signal) []os.Signal {
 	return slices.DeleteFunc(slices.Clone(signals), signal.Ignored)
 }
 

@@ -13,8 +13,8 @@ import (
 // guardName is the argv[0] that makes this program a guard.
 const guardName = "rcoord-guard"
 
-// guard is a second process, which kills the command's group if rcoord dies. It learns of that
-// by the end of a pipe, which no manner of dying keeps open.
+// guard is a second process, which kills the command's group if rcoord dies. It reads from a pipe,
+// which the kernel closes however rcoord ends.
 type guard struct{ pipe *os.File }
 
 func startGuard() (guard, error) {
@@ -27,7 +27,7 @@ func startGuard() (guard, error) {
 		return guard{}, fmt.Errorf("starting the guard process: %w", err)
 	}
 	defer r.Close() //nolint:errcheck // The guard has its own copy.
-	// In a session of its own, out of reach of what is sent to rcoord's group.
+	// The guard has a session of its own, so that signals to rcoord's group do not reach it.
 	cmd := &exec.Cmd{Path: self, Args: []string{guardName}, Stdin: r, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 	if err := cmd.Start(); err != nil {
 		_ = w.Close()
@@ -52,7 +52,9 @@ func Guard() {
 	told, _ := io.ReadAll(os.Stdin)
 	var group int
 	var done string
-	if n, _ := fmt.Sscan(string(told), &group, &done); n == 1 && group > 1 {
+	words, _ := fmt.Sscan(string(told), &group, &done)
+	rcoordDied := words == 1 // It named the group, and never said that it was done.
+	if rcoordDied && group > 1 {
 		_ = syscall.Kill(-group, syscall.SIGKILL)
 	}
 	os.Exit(0)

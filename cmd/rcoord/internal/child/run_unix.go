@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-var others = []os.Signal{
+// otherSignals are those that rcoord catches besides the ones that ask it to end.
+var otherSignals = []os.Signal{
 	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH, // passed on
 	syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGCONT, // job control
 	syscall.SIGPIPE, // or a closed stderr would end rcoord before it has released
@@ -55,7 +56,8 @@ func (c Command) Run(hold Hold, signals Signals) (Outcome, error) {
 	adopt(attr)
 	g.terminal.offer(attr)
 	process, err := c.start(attr)
-	// Lets rcoord use the terminal from the background. Only now, or the command would inherit it.
+	// Ignoring this signal lets rcoord use the terminal from the background. It is done only after
+	// the start, because the command would inherit it.
 	signal.Ignore(syscall.SIGTTOU)
 	if err != nil {
 		return Outcome{}, StartError{err}
@@ -68,23 +70,33 @@ func (c Command) Run(hold Hold, signals Signals) (Outcome, error) {
 		select {
 		case <-hold.Done():
 		case <-changed:
-			if stop := g.reap(); stop != 0 {
+			stop := g.reap()
+			if stop != 0 {
 				g.stopped(stop)
 			}
 		case sig := <-signals:
 			g.relay(sig.(syscall.Signal), hold)
 		}
 	}
-	// What a command leaves running when it ends of its own accord is its own business.
-	if hold.Err() != nil || g.asked != 0 || g.status.Signaled() {
+	// A command that ends by itself may leave processes running on purpose, so those are not ended.
+	endedByItself := hold.Err() == nil && g.asked == 0 && !g.status.Signaled()
+	if !endedByItself {
 		g.end(c.KillAfter)
 		g.terminal.restore()
 	}
-	if g.status.Signaled() {
-		sig := g.status.Signal()
-		return Outcome{Status: 128 + int(sig), Interrupted: sig == syscall.SIGINT, Direct: g.asked == 0 && g.terminal.lent}, nil
+	return g.outcome(), nil
+}
+
+func (g *group) outcome() Outcome {
+	if !g.status.Signaled() {
+		return Outcome{Status: g.status.ExitStatus()}
 	}
-	return Outcome{Status: g.status.ExitStatus()}, nil
+	sig := g.status.Signal()
+	return Outcome{
+		Status:      128 + int(sig),
+		Interrupted: sig == syscall.SIGINT,
+		Direct:      g.asked == 0 && g.terminal.lent,
+	}
 }
 
 func (g *group) signal(sig syscall.Signal) error { return syscall.Kill(-g.pid, sig) }
@@ -98,8 +110,11 @@ func (g *group) reap() (stop syscall.Signal) {
 		case pid <= 0:
 			return stop
 		case pid != g.pid:
+			// An orphan of the command has ended or stopped.
 		case status.Exited() || status.Signaled():
-			g.ended, g.status, stop = true, status, 0
+			g.ended = true
+			g.status = status
+			stop = 0
 		case status.Stopped():
 			stop = status.StopSignal()
 		default:
@@ -112,6 +127,7 @@ func (g *group) reap() (stop syscall.Signal) {
 func (g *group) relay(sig syscall.Signal, hold Hold) {
 	switch sig {
 	case syscall.SIGPIPE:
+		// It is caught only so that it does not end rcoord.
 	case syscall.SIGTSTP, syscall.SIGTTIN:
 		g.suspend(os.Getpid())
 	case syscall.SIGCONT:
@@ -132,9 +148,11 @@ func (g *group) stopped(sig syscall.Signal) {
 	const ownGroup = 0
 	switch {
 	case g.suspended:
+		// rcoord has stopped the command itself.
 	case sig == syscall.SIGTTIN || sig == syscall.SIGTTOU:
 		g.terminal.wanted = true
-		if g.terminal.lend(g.pid) {
+		hasTerminal := g.terminal.lend(g.pid)
+		if hasTerminal {
 			_ = g.signal(syscall.SIGCONT)
 		} else if jobControl() {
 			g.suspend(ownGroup)
@@ -163,20 +181,22 @@ func (g *group) resume() {
 	_ = g.signal(syscall.SIGCONT)
 }
 
-// end returns once the whole group is gone.
+// end ends the command, and returns when its whole group is gone.
 func (g *group) end(killAfter time.Duration) {
 	if g.asked != syscall.SIGTERM { // To many programs a second one means "skip the cleaning up".
 		_ = g.signal(syscall.SIGTERM)
 	}
 	_ = g.signal(syscall.SIGCONT)
-	if !g.awaitGone(killAfter) {
+	gone := g.awaitGone(killAfter)
+	if !gone {
 		_ = g.signal(syscall.SIGKILL)
 		g.awaitGone(afterKill)
 	}
 }
 
 func (g *group) awaitGone(limit time.Duration) bool {
-	for began := time.Now(); ; time.Sleep(groupPoll) {
+	began := time.Now()
+	for {
 		g.reap()
 		if g.signal(0) == syscall.ESRCH { //nolint:errorlint // Kill returns a bare Errno.
 			return true
@@ -184,5 +204,6 @@ func (g *group) awaitGone(limit time.Duration) bool {
 		if time.Since(began) >= limit {
 			return false
 		}
+		time.Sleep(groupPoll)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-var others []os.Signal
+var otherSignals []os.Signal
 
 // Guard does nothing: Windows ends a job when its last handle closes.
 func Guard() {}
@@ -44,8 +44,11 @@ func (c Command) Run(hold Hold, _ Signals) (Outcome, error) {
 		return Outcome{}, fmt.Errorf("setting up a job object: %w", err)
 	}
 	cmd := exec.Command(c.Argv[0], c.Argv[1:]...) //nolint:gosec,noctx // The user's command, which Run ends with its whole job.
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Env, os.Stdin, os.Stdout, os.Stderr
-	// Suspended, so that it starts nothing before it is in the job.
+	cmd.Env = c.Env
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
+	// It starts suspended, so that it starts nothing before it is in the job.
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
 	if err := cmd.Start(); err != nil {
 		return Outcome{}, StartError{err}
@@ -60,7 +63,7 @@ func (c Command) Run(hold Hold, _ Signals) (Outcome, error) {
 	select {
 	case <-ended:
 		if hold.Err() == nil {
-			_ = limit(job, 0) // What it leaves running is its own business.
+			_ = limit(job, 0) // It may have left processes running on purpose.
 		}
 	case <-hold.Done():
 		_ = windows.TerminateJobObject(job, 1)
@@ -94,7 +97,8 @@ func enrol(job windows.Handle, pid uint32) error {
 	}
 	defer windows.CloseHandle(threads) //nolint:errcheck // As above.
 	entry := windows.ThreadEntry32{Size: uint32(unsafe.Sizeof(windows.ThreadEntry32{}))}
-	for err = windows.Thread32First(threads, &entry); err == nil && entry.OwnerProcessID != pid; {
+	err = windows.Thread32First(threads, &entry)
+	for err == nil && entry.OwnerProcessID != pid {
 		err = windows.Thread32Next(threads, &entry)
 	}
 	if err != nil {

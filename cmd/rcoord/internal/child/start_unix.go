@@ -36,7 +36,7 @@ func lookPath(name string) (string, error) {
 		path, err := exec.LookPath(cmp.Or(dir, ".") + "/" + name)
 		switch {
 		case err == nil && filepath.Clean(dir) == ".":
-			return "", &exec.Error{Name: name, Err: exec.ErrDot} // Another of the name is not what was meant.
+			return "", &exec.Error{Name: name, Err: exec.ErrDot} // A program of this name later in PATH is not the one that was meant.
 		case err == nil:
 			return path, nil
 		case errors.Is(err, os.ErrPermission):
@@ -52,7 +52,8 @@ func (c Command) start(attr *syscall.SysProcAttr) (*os.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer blockAsAtStart()()
+	restoreMask := blockAsAtStart()
+	defer restoreMask()
 	how := &os.ProcAttr{Env: c.Env, Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Sys: attr}
 	process, err := os.StartProcess(path, c.Argv, how)
 	if errors.Is(err, syscall.ENOEXEC) && isText(path) {

@@ -51,7 +51,8 @@ func (t *terminal) ours() bool { return t.heldBy(ownGroup()) }
 func (t *terminal) offer(attr *syscall.SysProcAttr) {
 	t.wanted = term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout)
 	t.lent = t.wanted && t.ours()
-	attr.Foreground, attr.Ctty = t.lent, t.fd
+	attr.Foreground = t.lent
+	attr.Ctty = t.fd
 	if t.lent {
 		t.modes, _ = term.GetState(t.fd)
 	}

@@ -12,14 +12,17 @@ import (
 )
 
 func TestACLScriptTriesEveryCommandOfTheLibrarys(t *testing.T) {
-	library, call, seen := os.DirFS("../../../../internal"), regexp.MustCompile(`call\('(\w+)'`), 0
+	library := os.DirFS("../../../../internal")
+	call := regexp.MustCompile(`call\('(\w+)'`)
+	seen := 0
 	require.NoError(t, fs.WalkDir(library, ".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".lua") {
 			return err
 		}
 		source, err := fs.ReadFile(library, path)
 		for _, found := range call.FindAllStringSubmatch(strings.ToLower(string(source)), -1) {
-			if seen++; !slices.Contains([]string{"publish", "spublish", "pubsub"}, found[1]) { // Those have a check of their own.
+			seen++
+			if !slices.Contains([]string{"publish", "spublish", "pubsub"}, found[1]) { // Those have a check of their own.
 				require.True(t, strings.Contains(aclScript, "{'"+found[1]+"'"), "%s calls %s", path, found[1])
 			}
 		}

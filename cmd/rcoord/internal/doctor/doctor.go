@@ -19,7 +19,7 @@ type Verdict string
 // The verdicts.
 const (
 	OK   Verdict = "ok"
-	Warn Verdict = "warn" // rcoord works, less well; or the check could not be made
+	Warn Verdict = "warn" // Either rcoord works less well, or the check could not be made.
 	Fail Verdict = "fail"
 )
 
@@ -39,8 +39,10 @@ type Patient struct {
 	Client *rcoord.Client
 	// User is the ACL user that Client connects as.
 	User string
-	// Client was made without client-side caching: on the user's wish, or because the server refused.
-	Untracked, TrackingRefused bool
+	// Untracked means that Client was made without client-side caching.
+	Untracked bool
+	// TrackingRefused means that this was not the user's wish: the server refused.
+	TrackingRefused bool
 }
 
 type exam struct {
@@ -55,20 +57,36 @@ type exam struct {
 // Examine runs every check. It fails only if there is no server to check.
 func Examine(ctx context.Context, p Patient) ([]Finding, error) {
 	c := (*client.Client)(p.Client)
-	e := &exam{Patient: p, core: c, rdb: c.Redis(), prefix: c.Config().Prefix, name: "rcoord:doctor:" + c.ID()}
-	var err error
-	if e.nodes, err = readNodes(ctx, e.rdb); err != nil {
+	nodes, err := readNodes(ctx, c.Redis())
+	if err != nil {
 		return nil, err
 	}
-	var findings []Finding
-	for _, check := range []struct {
+	e := &exam{
+		Patient: p,
+		core:    c,
+		rdb:     c.Redis(),
+		prefix:  c.Config().Prefix,
+		name:    "rcoord:doctor:" + c.ID(),
+		nodes:   nodes,
+	}
+	checks := []struct {
 		name string
 		run  func(context.Context) Finding
 	}{
-		{"server", e.server}, {"eviction", e.eviction}, {"scripting", e.scripting}, {"acl", e.acl},
-		{"locking", e.locking}, {"contention", e.contention}, {"atomicity", e.atomicity}, {"exec", e.exec},
-		{"pubsub", e.pubsub}, {"tracking", e.tracking}, {"replicas", e.replicas},
-	} {
+		{"server", e.server},
+		{"eviction", e.eviction},
+		{"scripting", e.scripting},
+		{"acl", e.acl},
+		{"locking", e.locking},
+		{"contention", e.contention},
+		{"atomicity", e.atomicity},
+		{"exec", e.exec},
+		{"pubsub", e.pubsub},
+		{"tracking", e.tracking},
+		{"replicas", e.replicas},
+	}
+	var findings []Finding
+	for _, check := range checks {
 		limited, cancel := context.WithTimeout(ctx, patience)
 		finding := check.run(limited)
 		cancel()

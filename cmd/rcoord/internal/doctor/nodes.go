@@ -26,6 +26,7 @@ type node struct {
 	err  error
 }
 
+// down reports whether the node did not answer. An error reply is an answer.
 func (n node) down() bool {
 	_, refused := rueidis.IsRedisErr(n.err)
 	return n.err != nil && !refused
@@ -46,14 +47,16 @@ func readNodes(ctx context.Context, rdb rueidis.Client) ([]node, error) {
 		})
 	}
 	reading.Wait()
-	if len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n node) bool { return !n.down() }) {
+	someAnswered := slices.ContainsFunc(nodes, func(n node) bool { return !n.down() })
+	if len(nodes) > 0 && !someAnswered {
 		return nil, rediserr.Explain(nodes[0].err)
 	}
 	return nodes, nil
 }
 
-// eachNode returns the worst that judge finds on the nodes that answered, naming those it is true of.
-func (e *exam) eachNode(judge func(node) Finding) Finding {
+// eachNode runs a check on the nodes that answered. It returns the worst finding, with the addresses
+// of the nodes that have it.
+func (e *exam) eachNode(check func(node) Finding) Finding {
 	severity := map[Verdict]int{OK: 1, Warn: 2, Fail: 3}
 	var worst Finding
 	var where []string
@@ -63,12 +66,13 @@ func (e *exam) eachNode(judge func(node) Finding) Finding {
 		}
 		var found Finding
 		if n.err == nil {
-			found = judge(n)
+			found = check(n)
 		} else {
 			found = Finding{Verdict: Warn, Detail: "not checked: " + n.err.Error(), Fix: "run doctor as a user who has +info"}
 		}
 		if severity[found.Verdict] > severity[worst.Verdict] {
-			worst, where = found, nil
+			worst = found
+			where = nil
 		}
 		if found == worst {
 			where = append(where, n.addr)
@@ -82,10 +86,12 @@ func (e *exam) eachNode(judge func(node) Finding) Finding {
 
 func (e *exam) server(context.Context) Finding {
 	found := e.eachNode(func(n node) Finding {
-		product, version := "Redis", n.info["redis_version"]
+		product := "Redis"
+		version := n.info["redis_version"]
 		for _, other := range []string{"Valkey", "Kvrocks", "Dragonfly", "Garnet"} {
 			if own := n.info[strings.ToLower(other)+"_version"]; own != "" {
-				product, version = other, own
+				product = other
+				version = own
 			}
 		}
 		return fine("%s %s, %s", product, version, e.rdb.Mode())
@@ -107,7 +113,8 @@ func (e *exam) eviction(context.Context) Finding {
 		case policy == "noeviction":
 			return fine("maxmemory-policy is noeviction")
 		case policy == "":
-			found.Verdict, found.Detail = Warn, "not checked: INFO does not give maxmemory_policy"
+			found.Verdict = Warn
+			found.Detail = "not checked: INFO does not give maxmemory_policy"
 		case n.info["maxmemory"] == "0":
 			found.Detail = "maxmemory-policy is " + policy + ": once maxmemory is set, the server may evict a held lock"
 		default:
@@ -132,7 +139,8 @@ func (e *exam) replicas(context.Context) Finding {
 		count, _ := strconv.Atoi(n.info["connected_slaves"])
 		for i := range count {
 			replica := topology.ReplicaFields(n.info, i)
-			if lag, _ := strconv.Atoi(replica["lag"]); replica["state"] != "online" || lag > maxLag {
+			lag, _ := strconv.Atoi(replica["lag"])
+			if replica["state"] != "online" || lag > maxLag {
 				return Finding{
 					Verdict: Warn,
 					Detail: fmt.Sprintf("replica %s:%s is in state %s and was last heard %d s ago: a failover to it would lose locks",

@@ -26,16 +26,24 @@ var scratchTTL = strconv.FormatInt(patience.Milliseconds(), 10)
 
 func says(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
 
+// isKeyDenied reports whether the ACL refused a key, as opposed to a command.
+func isKeyDenied(err error) bool { return says(err, "NOPERM") && says(err, " to access ") }
+
 // underPrefix is the ACL pattern for the prefix's keys or channels.
 func (e *exam) underPrefix() string { return survey.Quote(e.prefix) + "*" }
 
 func (e *exam) scripting(ctx context.Context) Finding {
-	const body, sha = "return 1", "e0e1f9fabfc9d4800c877a703b823ac0578ff8db"
-	b, key := e.rdb.B(), e.scratch("") // Some services refuse a script without a key.
+	const body = "return 1"
+	const sha = "e0e1f9fabfc9d4800c877a703b823ac0578ff8db"
+	b := e.rdb.B()
+	key := e.scratch("") // Some services refuse a script without a key.
 	found := fine("EVAL and EVALSHA work")
-	for _, reply := range e.rdb.DoMulti(ctx, b.Eval().Script(body).Numkeys(1).Key(key).Build(), b.Evalsha().Sha1(sha).Numkeys(1).Key(key).Build()) {
-		switch err := reply.Error(); {
-		case says(err, "NOPERM") && says(err, " to access "):
+	eval := b.Eval().Script(body).Numkeys(1).Key(key).Build()
+	evalsha := b.Evalsha().Sha1(sha).Numkeys(1).Key(key).Build()
+	for _, reply := range e.rdb.DoMulti(ctx, eval, evalsha) {
+		err := reply.Error()
+		switch {
+		case isKeyDenied(err):
 			found = Finding{Verdict: Warn, Detail: "not checked: " + err.Error(), Fix: "mend acl first"}
 		case says(err, "NOPERM"):
 			return Finding{Verdict: Fail, Detail: err.Error(), Fix: e.grant("+eval +evalsha")}
@@ -47,14 +55,15 @@ func (e *exam) scripting(ctx context.Context) Finding {
 }
 
 func (e *exam) acl(ctx context.Context) Finding {
-	lists, err := e.rdb.Do(ctx, e.rdb.B().Eval().Script(aclScript).Numkeys(2).Key(e.scratch("acl"), e.scratch("absent")).Arg(scratchTTL).Build()).ToArray()
+	eval := e.rdb.B().Eval().Script(aclScript).Numkeys(2).Key(e.scratch("acl"), e.scratch("absent")).Arg(scratchTTL)
+	lists, err := e.rdb.Do(ctx, eval.Build()).ToArray()
 	var refused, unknown []string
 	if len(lists) == 2 {
 		refused, _ = lists[0].AsStrSlice()
 		unknown, _ = lists[1].AsStrSlice()
 	}
 	switch {
-	case says(err, "NOPERM") && says(err, " to access "):
+	case isKeyDenied(err):
 		return Finding{
 			Verdict: Fail, Detail: "user " + e.User + " may not use all keys that match " + e.underPrefix(),
 			Fix: "pass the --prefix that the user is limited to, or " + e.grant("~"+e.underPrefix()),
@@ -108,19 +117,25 @@ func (e *exam) pubsub(ctx context.Context) Finding {
 
 // echo publishes until a message comes back, in the way that grants travel on this topology.
 func (e *exam) echo(ctx context.Context) error {
-	b, channel := e.rdb.B(), e.scratch("echo")
-	// Any request has the client learn how messages travel.
+	b := e.rdb.B()
+	channel := e.scratch("echo")
+	// The client learns how messages travel when it sends its first request.
 	if _, err := e.core.Do(ctx, store.Request{Keys: []string{channel}, Args: []string{"PING"}}); err != nil {
 		return err
 	}
-	subscribe, verb := b.Subscribe().Channel(channel).Build().SetSlot(channel), "PUBLISH"
+	subscribe := b.Subscribe().Channel(channel).Build().SetSlot(channel)
+	verb := "PUBLISH"
 	if e.core.Mode() == store.Sharded {
-		subscribe, verb = b.Ssubscribe().Channel(channel).Build(), "SPUBLISH"
+		subscribe = b.Ssubscribe().Channel(channel).Build()
+		verb = "SPUBLISH"
 	}
 	heard := errors.New("heard")
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	go func() { end(e.rdb.Receive(ctx, subscribe, func(rueidis.PubSubMessage) { end(heard) })) }()
+	go func() {
+		err := e.rdb.Receive(ctx, subscribe, func(rueidis.PubSubMessage) { end(heard) })
+		end(err)
+	}()
 	for task.Sleep(ctx, lookAgain) {
 		if err := e.rdb.Do(ctx, b.Arbitrary(verb).Keys(channel).Args("1").Build()).Error(); err != nil {
 			end(err)
@@ -155,7 +170,8 @@ func (e *exam) tracking(ctx context.Context) Finding {
 
 // invalidate caches a key's absence, creates it, and waits until the cache has been told.
 func (e *exam) invalidate(ctx context.Context) error {
-	b, key := e.rdb.B(), e.scratch("cached")
+	b := e.rdb.B()
+	key := e.scratch("cached")
 	read := func() error { return e.rdb.DoCache(ctx, b.Get().Key(key).Cache(), time.Minute).Error() }
 	if err := read(); !rueidis.IsRedisNil(err) {
 		return err

@@ -47,7 +47,8 @@ func (e *exam) handOver(ctx context.Context) error {
 		return err
 	}
 	defer peer.Close() //nolint:errcheck // It fails only for a client that was never made.
-	mu, waited := e.mutex(e.Client, "contention"), make(chan error, 1)
+	mu := e.mutex(e.Client, "contention")
+	waited := make(chan error, 1)
 	var released atomic.Bool
 	err = mu.TryDo(ctx, func(held context.Context) error {
 		defer released.Store(true)
@@ -65,7 +66,9 @@ func (e *exam) handOver(ctx context.Context) error {
 				return err
 			case <-time.After(lookAgain):
 			}
-			if status, err := mu.Status(held); err != nil || status.Waiters > 0 {
+			// The lock is released when the peer is in the queue.
+			status, err := mu.Status(held)
+			if err != nil || status.Waiters > 0 {
 				return err
 			}
 		}
@@ -79,8 +82,10 @@ func (e *exam) handOver(ctx context.Context) error {
 // atomicity runs one script on several connections at once. A server that lets them overlap is
 // nearly sure to be caught, but a pass is no proof.
 func (e *exam) atomicity(ctx context.Context) Finding {
-	const connections, rounds = 4, 25
-	b, key := e.rdb.B(), e.scratch("atomic")
+	const connections = 4
+	const rounds = 25
+	b := e.rdb.B()
+	key := e.scratch("atomic")
 	defer e.rdb.Do(ctx, b.Del().Key(key).Build())
 	var overlaps atomic.Int64
 	run := func(conn rueidis.DedicatedClient, n int) error {
@@ -104,15 +109,18 @@ func (e *exam) atomicity(ctx context.Context) Finding {
 		group.Go(func() error {
 			conn, release := e.rdb.Dedicate()
 			defer release()
+			// The first run opens the connection. The others start together, so that they can overlap.
 			err := run(conn, 1)
 			connected.Done()
-			if connected.Wait(); err != nil {
+			connected.Wait()
+			if err != nil {
 				return err
 			}
 			return run(conn, rounds)
 		})
 	}
-	switch err := group.Wait(); {
+	err := group.Wait()
+	switch {
 	case err != nil:
 		return Finding{Verdict: Warn, Detail: "not checked: " + err.Error(), Fix: mendOthers}
 	case overlaps.Load() > 0:
@@ -125,20 +133,28 @@ func (e *exam) atomicity(ctx context.Context) Finding {
 }
 
 func (e *exam) exec(ctx context.Context) Finding {
-	key := e.prefix + e.name + ":{" + keys.Tag(keys.Slot(e.prefix+e.name)) + "}:exec" // In the lock's slot, and not one of its own.
-	b, mu := e.rdb.B(), rlock.New(e.Client, e.name, rlock.WithWatchdogTTL(2*patience))
+	if err := e.writeUnderLock(ctx); err != nil {
+		return Finding{Verdict: Warn, Detail: "Exec does not work: " + plain(err), Fix: "mend the other failures first; failing that, guard writes with Fence"}
+	}
+	return fine("a write under a lock took effect")
+}
+
+func (e *exam) writeUnderLock(ctx context.Context) error {
+	// Exec takes only keys that are in the lock's slot, and that are not the lock's own.
+	lockKey := e.prefix + e.name
+	key := lockKey + ":{" + keys.Tag(keys.Slot(lockKey)) + "}:exec"
+	b := e.rdb.B()
+	mu := rlock.New(e.Client, e.name, rlock.WithWatchdogTTL(2*patience))
 	err := mu.TryDo(ctx, func(held context.Context) error {
 		_, err := mu.Exec(held, b.Set().Key(key).Value("x").Px(patience).Build())
 		return err
 	})
-	if err == nil {
-		var found int64
-		if found, err = e.rdb.Do(ctx, b.Del().Key(key).Build()).AsInt64(); err == nil && found == 0 {
-			err = errors.New("its write is not where other commands look for it")
-		}
-	}
 	if err != nil {
-		return Finding{Verdict: Warn, Detail: "Exec does not work: " + plain(err), Fix: "mend the other failures first; failing that, guard writes with Fence"}
+		return err
 	}
-	return fine("a write under a lock took effect")
+	deleted, err := e.rdb.Do(ctx, b.Del().Key(key).Build()).AsInt64()
+	if err == nil && deleted == 0 {
+		return errors.New("its write is not where other commands look for it")
+	}
+	return err
 }

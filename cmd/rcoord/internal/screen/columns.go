@@ -32,6 +32,7 @@ func width(s string) (cells int) {
 	for _, r := range s {
 		switch {
 		case unicode.Is(unicode.Mn, r):
+			// A combining mark shares the cell of the character before it.
 		case unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul):
 			cells += 2
 		default:

@@ -17,7 +17,8 @@ func Escape(s string) string {
 	var b strings.Builder
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)
-		if strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+		invalid := r == utf8.RuneError && size == 1
+		if strconv.IsPrint(r) && !invalid {
 			b.WriteRune(r)
 		} else {
 			quoted := strconv.Quote(s[:size])

@@ -9,12 +9,18 @@ import (
 
 const (
 	// With wrapping off the terminal cuts long lines itself, whatever the width of their characters.
-	noWrap, wrap     = "\x1b[?7l", "\x1b[?7h"
-	clearLine        = "\x1b[2K"
-	clearBelow       = "\x1b[J"
-	home             = "\x1b[H"
-	enter, leave     = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l" // the alternate screen, without a cursor
-	reverse, regular = "\x1b[7m", "\x1b[0m"
+	noWrap = "\x1b[?7l"
+	wrap   = "\x1b[?7h"
+
+	clearLine  = "\x1b[2K"
+	clearBelow = "\x1b[J"
+	home       = "\x1b[H"
+	reverse    = "\x1b[7m"
+	regular    = "\x1b[0m"
+
+	// These switch to the alternate screen, without a cursor, and back.
+	enter = "\x1b[?1049h\x1b[?25l"
+	leave = "\x1b[?25h\x1b[?1049l"
 )
 
 // Capable reports whether f is a terminal that can be drawn on.
@@ -35,18 +41,27 @@ type Page struct {
 // OpenPage takes over the terminal on stdout until Close. It calls quit at q or Ctrl-C.
 func OpenPage(quit func()) *Page {
 	p := &Page{}
-	if p.state, _ = term.MakeRaw(int(os.Stdin.Fd())); p.state != nil { //nolint:gosec // A descriptor.
+	p.state, _ = term.MakeRaw(int(os.Stdin.Fd())) //nolint:gosec // A descriptor.
+	if p.state != nil {
 		go func() {
-			defer quit()
-			for key := []byte{0}; !strings.ContainsRune("qQ\x03\x04", rune(key[0])); {
-				if _, err := os.Stdin.Read(key); err != nil {
-					return
-				}
-			}
+			awaitQuitKey()
+			quit()
 		}()
 	}
 	_, _ = os.Stdout.WriteString(enter + noWrap)
 	return p
+}
+
+// awaitQuitKey returns at q, Ctrl-C or Ctrl-D, or when stdin cannot be read.
+func awaitQuitKey() {
+	const quitKeys = "qQ\x03\x04"
+	key := make([]byte, 1)
+	for {
+		_, err := os.Stdin.Read(key)
+		if err != nil || strings.ContainsRune(quitKeys, rune(key[0])) {
+			return
+		}
+	}
 }
 
 // Rows returns how many lines fit.
@@ -63,7 +78,8 @@ func (p *Page) Draw(lines []string, heading int) {
 	b.WriteString(home)
 	lines = lines[:min(len(lines), p.Rows())]
 	for i, line := range lines {
-		if line = Escape(line); i == heading {
+		line = Escape(line)
+		if i == heading {
 			line = reverse + line + regular
 		}
 		if i > 0 {

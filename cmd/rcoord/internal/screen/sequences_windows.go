@@ -10,6 +10,8 @@ import (
 func enableSequences(f *os.File) bool {
 	var mode uint32
 	console := windows.Handle(f.Fd())
-	return windows.GetConsoleMode(console, &mode) == nil &&
-		windows.SetConsoleMode(console, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING) == nil
+	if windows.GetConsoleMode(console, &mode) != nil {
+		return false
+	}
+	return windows.SetConsoleMode(console, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING) == nil
 }

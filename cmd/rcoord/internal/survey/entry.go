@@ -4,31 +4,21 @@ package survey
 import (
 	"context"
 	"regexp"
-	"strings"
 
 	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
-// The kinds of Entry. A key that is none of these goes by its Redis type.
-const (
-	Free      = "free"
-	Lock      = "lock"
-	Shared    = "shared"
-	Semaphore = "semaphore"
-	Counter   = "counter"
-	Latch     = "latch"
-	Once      = "once"
-	Rate      = "rate"
-	Window    = "window"
-)
+// Free is the Kind of a name that has no key.
+const Free = "free"
 
-// maxHolder bounds what is shown of a stranger's string, which may be any size.
+// maxHolder limits how much is shown of another program's string, which may be of any size.
 const maxHolder = 200
 
 // Entry describes a name. Its JSON form is part of the command's interface.
 type Entry struct {
-	Name    string `json:"name"`
+	Name string `json:"name"`
+	// Kind is Free, the Shown name of a store.Form, or the Redis type of any other key.
 	Kind    string `json:"kind"`
 	Holder  string `json:"holder"`
 	Label   string `json:"label"`
@@ -44,79 +34,106 @@ type Entry struct {
 	Reason  string `json:"reason"`
 	// Ahead is how many wait before the asking client, or -1 if that is not queued.
 	Ahead int `json:"-"`
-	// Periods are a limiter's counts. Value and Limit are those of the one that is nearest to its limit.
-	Periods []store.Usage `json:"-"`
+	// State is the entry's numbers in words, or empty.
+	State string `json:"-"`
+	// Form says how to present the entry. It is the zero Form if the key is none of rcoord's.
+	Form store.Form `json:"-"`
+	// StoredAs is the kind that uses the name, or nil.
+	StoredAs *store.Kind `json:"-"`
+
+	// recognised means that the key is known to be rcoord's or Redisson's.
+	recognised bool
 }
 
-// owner matches how we and Redisson name a lock's holder: a client's UUID and a number.
-var owner = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}:\d+(:|$)`)
+// inUse reports whether a listing should have the entry.
+func (e Entry) inUse() bool { return e.recognised || e.Waiters > 0 }
 
-// ours returns the label of a holder that rcoord wrote.
-func ours(holder string) (string, bool) {
-	if !owner.MatchString(holder) {
+// ownerPattern matches how rcoord and Redisson name a lock's holder: a client's UUID and a number.
+var ownerPattern = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}:\d+(:|$)`)
+
+// labelOf returns the label of a holder, and false if rcoord did not write the holder.
+func labelOf(holder string) (string, bool) {
+	if !ownerPattern.MatchString(holder) {
 		return "", false
 	}
 	return store.Label(holder)
 }
 
-// Describe returns what is at a name.
+// Describe returns what is at a name. If only the request for its details fails, the entry comes
+// with the error, and has everything else.
 func Describe(ctx context.Context, c *client.Client, name string) (Entry, error) {
 	object, err := c.Open(store.Lock, name)
 	if err != nil {
 		return Entry{}, err
 	}
-	r, err := c.Inspect(ctx, object)
+	report, err := c.Inspect(ctx, object)
 	if err != nil {
 		return Entry{}, err
 	}
-	e := Entry{
-		Name: name, Kind: r.Form, Holder: r.Holder, Holders: r.Holders, TTL: max(r.TTL.Milliseconds(), -1),
-		Waiters: r.Waiters, Value: r.Value, Limit: r.Limit, Ahead: r.Ahead,
+	if kind, _ := store.FindForm(report); kind != nil {
+		err = addDetails(ctx, c, store.Object{Kind: kind, Key: object.Key}, &report)
 	}
-	label, native := ours(r.Holder)
-	switch {
-	case r.Form == "none":
-		e.Kind = Free
-	case r.Form == "readers":
-		e.Kind, e.Value = Shared, 0
-	case r.Form == "string" && native:
-		e.Kind = Lock
-	case r.Form == "lock" && !owner.MatchString(r.Holder):
-		e.Kind, e.Holder, e.Holders = "hash", "", 0
-	case r.Form == "rate limiter":
-		e.Kind = Rate
-		err = describeLimiter(ctx, c, store.Object{Kind: store.SmoothRate, Key: object.Key}, &e)
-	case r.Form == "window limiter":
-		e.Kind = Window
-		err = describeLimiter(ctx, c, store.Object{Kind: store.WindowRate, Key: object.Key}, &e)
-	case r.Form == "latch":
-		err = describeLatch(ctx, c, &e)
-	}
-	e.Label, e.Foreign = label, e.Holder != "" && !native
-	if e.Foreign && len(e.Holder) > maxHolder {
-		e.Holder = e.Holder[:maxHolder] + "..."
-	}
-	return e, err
+	return newEntry(name, report), err
 }
 
-// describeLatch tells an aborted latch, which keeps its count, from one that runs.
-func describeLatch(ctx context.Context, c *client.Client, e *Entry) error {
-	object, err := c.Open(store.Latch, e.Name)
+func addDetails(ctx context.Context, c *client.Client, object store.Object, report *store.Report) error {
+	request, needed := object.ReadDetails()
+	if !needed {
+		return nil
+	}
+	reply, err := c.Do(ctx, request)
 	if err != nil {
 		return err
 	}
-	round, err := c.ReadLatch(ctx, object, 0)
-	if reason, aborted := strings.CutPrefix(round.Outcome, "aborted:"); aborted {
-		e.Aborted, e.Reason = true, reason
-	}
-	return err
+	return object.AddDetails(report, reply.Value)
 }
 
-// inUse reports whether the entry is rcoord's business.
-func (e Entry) inUse() bool {
-	switch e.Kind {
-	case Lock, Shared, Semaphore, Counter, Latch, Once, Rate, Window:
-		return true
+func newEntry(name string, report store.Report) Entry {
+	// Inspect reports every hash as a lock. One whose field is not an owner is another program's data.
+	if report.Form == store.FormHashLock && !ownerPattern.MatchString(report.Holder) {
+		report.Form = "hash"
+		report.Holder = ""
+		report.Holders = 0
 	}
-	return e.Waiters > 0
+	label, ours := labelOf(report.Holder)
+	e := Entry{
+		Name:    name,
+		Kind:    report.Form,
+		Holder:  report.Holder,
+		Label:   label,
+		Foreign: report.Holder != "" && !ours,
+		Holders: report.Holders,
+		TTL:     max(report.TTL.Milliseconds(), -1),
+		Waiters: report.Waiters,
+		Value:   report.Value,
+		Limit:   report.Limit,
+		Aborted: report.Aborted,
+		Reason:  report.Reason,
+		Ahead:   report.Ahead,
+	}
+	if e.Foreign && len(e.Holder) > maxHolder {
+		e.Holder = e.Holder[:maxHolder] + "..."
+	}
+
+	kind, form := store.FindForm(report)
+	if form == nil {
+		if report.Form == store.FormNone {
+			e.Kind = Free
+		}
+		return e
+	}
+	e.StoredAs = kind
+	e.Form = *form
+	if form.State != nil {
+		e.State = form.State(report)
+	}
+	if form.HidesValue {
+		e.Value = 0
+	}
+	// A string that rcoord did not write blocks a lock, but it may be anybody's data.
+	e.recognised = ours || report.Form != store.FormString
+	if e.recognised {
+		e.Kind = form.Shown
+	}
+	return e
 }

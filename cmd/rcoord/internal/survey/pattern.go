@@ -11,7 +11,7 @@ import (
 // its siblings, which are spelt differently.
 type Pattern struct{ glob string }
 
-// To package path a slash is special, so a noncharacter stands in for it.
+// Package path treats a slash as special, so slashes are replaced by a Unicode noncharacter.
 var hideSlashes = strings.NewReplacer("/", "\uffff")
 
 // Quote returns the glob that matches only s, here and in Redis.
@@ -30,12 +30,14 @@ func (p Pattern) matches(name string) bool {
 	return ok
 }
 
-// wide returns a glob for SCAN that covers the matching keys and their siblings, in whose names
+// scanGlob returns a glob for SCAN that covers the matching keys and their siblings, in whose names
 // '{' and '%' may be escaped.
-func (p Pattern) wide(prefix string) string {
-	return Quote(before(prefix+before(p.glob, `*?[\`), "{%")) + "*"
+func (p Pattern) scanGlob(prefix string) string {
+	literalStart := prefix + before(p.glob, `*?[\`)
+	return Quote(before(literalStart, "{%")) + "*"
 }
 
+// before returns s up to the first of the given characters.
 func before(s, chars string) string {
 	if i := strings.IndexAny(s, chars); i >= 0 {
 		return s[:i]

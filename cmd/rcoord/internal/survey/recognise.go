@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/store"
 )
 
 // ownerStart is enough of a string to tell whether it is a holder's name.
@@ -14,50 +16,11 @@ const ownerStart = 64
 // recognise returns those of the keys whose content has one of rcoord's shapes. Most keys on a
 // server are someone else's, so it uses a few pipelined reads, none of which grows with the value.
 func recognise(ctx context.Context, rdb rueidis.Client, all []string) ([]string, error) {
-	s := sieve{ctx: ctx, rdb: rdb}
-	byType := map[string][]string{}
-	s.keep(all, func(key string) rueidis.Completed { return rdb.B().Type().Key(key).Build() },
-		func(key string, reply rueidis.RedisResult) bool {
-			kind, _ := reply.ToString()
-			byType[kind] = append(byType[kind], key)
-			return true
-		})
-
-	texts := s.keep(byType["string"],
-		func(key string) rueidis.Completed {
-			return rdb.B().Getrange().Key(key).Start(0).End(ownerStart).Build()
-		},
-		func(_ string, reply rueidis.RedisResult) bool {
-			text, _ := reply.ToString()
-			_, native := ours(text)
-			return native
-		})
-
-	sets := s.keep(byType["zset"],
-		func(key string) rueidis.Completed {
-			return rdb.B().Zmscore().Key(key).Member("rcoord:semaphore", "rcoord:readers", "rcoord:once", "rcoord:rate").Build()
-		},
-		func(_ string, reply rueidis.RedisResult) bool {
-			scores, _ := reply.ToArray()
-			return slices.ContainsFunc(scores, func(score rueidis.RedisMessage) bool { return !score.IsNil() })
-		})
-
-	// A lock is a hash of one field: its holder, with the hold count.
-	holders := map[string]string{}
-	hashes := s.keep(byType["hash"],
-		func(key string) rueidis.Completed { return rdb.B().Hrandfield().Key(key).Count(2).Build() },
-		func(key string, reply rueidis.RedisResult) bool {
-			if fields, _ := reply.AsStrSlice(); len(fields) == 1 && owner.MatchString(fields[0]) {
-				holders[key] = fields[0]
-			}
-			return holders[key] != ""
-		})
-	hashes = s.keep(hashes,
-		func(key string) rueidis.Completed { return rdb.B().Hget().Key(key).Field(holders[key]).Build() },
-		func(_ string, reply rueidis.RedisResult) bool {
-			count, err := reply.AsInt64()
-			return err == nil && count > 0 || rueidis.IsRedisNil(err) // Nil: it has just changed hands.
-		})
+	s := &sieve{ctx: ctx, rdb: rdb}
+	byType := s.groupByType(all)
+	texts := s.stringLocks(byType["string"])
+	sets := s.markedSets(byType["zset"])
+	hashes := s.hashLocks(byType["hash"])
 	return slices.Concat(texts, sets, hashes), s.err
 }
 
@@ -68,24 +31,90 @@ type sieve struct {
 	err error
 }
 
-// keep asks about each key, and returns those whose reply passes.
-func (s *sieve) keep(keys []string, ask func(string) rueidis.Completed, passes func(string, rueidis.RedisResult) bool) (kept []string) {
+// askEach sends one command for each key, and passes each reply to read. It skips a key that the ACL
+// denies, and one whose type has changed since it was asked for.
+func (s *sieve) askEach(keys []string, ask func(key string) rueidis.Completed, read func(key string, reply rueidis.RedisResult)) {
 	if s.err != nil || len(keys) == 0 {
-		return nil
+		return
 	}
 	cmds := make(rueidis.Commands, len(keys))
 	for i, key := range keys {
 		cmds[i] = ask(key)
 	}
 	for i, reply := range s.rdb.DoMulti(s.ctx, cmds...) {
-		switch err := reply.Error(); {
+		err := reply.Error()
+		switch {
 		case err == nil || rueidis.IsRedisNil(err):
-			if passes(keys[i], reply) {
-				kept = append(kept, keys[i])
-			}
-		case !outOfBounds(err) && !strings.HasPrefix(err.Error(), "WRONGTYPE"):
+			read(keys[i], reply)
+		case !isKeyDenied(err) && !strings.HasPrefix(err.Error(), "WRONGTYPE"):
 			s.err = err
 		}
 	}
-	return kept
+}
+
+func (s *sieve) groupByType(keys []string) map[string][]string {
+	byType := map[string][]string{}
+	askType := func(key string) rueidis.Completed { return s.rdb.B().Type().Key(key).Build() }
+	s.askEach(keys, askType, func(key string, reply rueidis.RedisResult) {
+		redisType, _ := reply.ToString()
+		byType[redisType] = append(byType[redisType], key)
+	})
+	return byType
+}
+
+// stringLocks returns the strings whose value is an owner that rcoord wrote.
+func (s *sieve) stringLocks(keys []string) (locks []string) {
+	askStart := func(key string) rueidis.Completed {
+		return s.rdb.B().Getrange().Key(key).Start(0).End(ownerStart).Build()
+	}
+	s.askEach(keys, askStart, func(key string, reply rueidis.RedisResult) {
+		text, _ := reply.ToString()
+		if _, ours := labelOf(text); ours {
+			locks = append(locks, key)
+		}
+	})
+	return locks
+}
+
+// markedSets returns the sorted sets that have the marker of some kind.
+func (s *sieve) markedSets(keys []string) (marked []string) {
+	var markers []string
+	for _, form := range store.Forms() {
+		if form.Marker != "" && !slices.Contains(markers, form.Marker) {
+			markers = append(markers, form.Marker)
+		}
+	}
+	askMarkers := func(key string) rueidis.Completed { return s.rdb.B().Zmscore().Key(key).Member(markers...).Build() }
+	s.askEach(keys, askMarkers, func(key string, reply rueidis.RedisResult) {
+		scores, _ := reply.ToArray()
+		if slices.ContainsFunc(scores, func(score rueidis.RedisMessage) bool { return !score.IsNil() }) {
+			marked = append(marked, key)
+		}
+	})
+	return marked
+}
+
+// hashLocks returns the hashes that have just one field, which is an owner with a hold count.
+func (s *sieve) hashLocks(keys []string) (locks []string) {
+	var candidates []string
+	holders := map[string]string{}
+	askFields := func(key string) rueidis.Completed { return s.rdb.B().Hrandfield().Key(key).Count(2).Build() }
+	s.askEach(keys, askFields, func(key string, reply rueidis.RedisResult) {
+		fields, _ := reply.AsStrSlice()
+		if len(fields) == 1 && ownerPattern.MatchString(fields[0]) {
+			candidates = append(candidates, key)
+			holders[key] = fields[0]
+		}
+	})
+
+	askCount := func(key string) rueidis.Completed { return s.rdb.B().Hget().Key(key).Field(holders[key]).Build() }
+	s.askEach(candidates, askCount, func(key string, reply rueidis.RedisResult) {
+		count, err := reply.AsInt64()
+		isHeld := err == nil && count > 0
+		holderJustChanged := rueidis.IsRedisNil(err)
+		if isHeld || holderJustChanged {
+			locks = append(locks, key)
+		}
+	})
+	return locks
 }
