@@ -57,7 +57,8 @@ func Open(option rueidis.ClientOption, opts ...Option) (*Client, error) {
 	option.InitAddress = slices.Clone(option.InitAddress)
 	newRedis := func() (rueidis.Client, error) {
 		rdb, err := connect(option)
-		if config.background && errors.Is(err, rueidis.ErrNoCache) { // There may be no caller to advise.
+		if config.background && errors.Is(err, rueidis.ErrNoCache) {
+			// Open may have returned already, so there may be no caller who could change the option.
 			plain := option
 			plain.AlwaysRESP2 = true
 			return connect(plain)

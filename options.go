@@ -22,8 +22,13 @@ type config struct {
 
 func configure(opts []Option) (config, error) {
 	host, _ := os.Hostname()
-	c := config{Config: engine.Config{TTL: 30 * time.Second, Wait: engine.Forever, Label: fmt.Sprintf("%s:%d", host, os.Getpid()), Log: slog.Default()}}
-	c.Ack = sender.DefaultAck
+	c := config{Config: engine.Config{
+		TTL:   30 * time.Second,
+		Wait:  engine.Forever,
+		Label: fmt.Sprintf("%s:%d", host, os.Getpid()),
+		Log:   slog.Default(),
+		Ack:   sender.DefaultAck,
+	}}
 	err := errs.Apply(&c, opts)
 	return c, err
 }

@@ -14,7 +14,7 @@ import (
 // Parse returns the options for text, and the names of its parameters that have no effect.
 // Files that are given here replace those that text names.
 //
-// Its errors quote no part of text but a file's name: in a malformed URL, any may be the password.
+// Its errors quote no part of text but a file's name: in a malformed URL, any part may be the password.
 func Parse(text string, files Files) (option rueidis.ClientOption, ignored []string, err error) {
 	u, q, err := split(text)
 	if err != nil {
@@ -25,37 +25,50 @@ func Parse(text string, files Files) (option rueidis.ClientOption, ignored []str
 	if u.Scheme == "unix" {
 		hosts.Path = u.Path
 	}
-	if option, err = rueidis.ParseURL(hosts.String()); err != nil {
+	option, err = rueidis.ParseURL(hosts.String())
+	if err != nil {
 		return option, nil, errs.Invalid("url: the scheme must be redis, rediss, valkey, valkeys or unix")
 	}
 	readCredentials(&option, u, q)
 	readDatabase(&option, u, q)
 	readBehaviour(&option, q)
 	readTLS(&option, u, q, files)
-	option.Sentinel.Dialer, option.Sentinel.TLSConfig = option.Dialer, option.TLSConfig
+	option.Sentinel.Dialer = option.Dialer
+	option.Sentinel.TLSConfig = option.TLSConfig
 
-	if ignored = q.unused(); u.Fragment != "" {
+	ignored = q.unused()
+	if u.Fragment != "" {
 		ignored = append(ignored, "the text after #")
 	}
 	return option, ignored, q.err
 }
 
-// split refuses a password with a raw '/', '?' or '#' in it, part of which would be taken for the
-// host, and be dialled or quoted as that.
+// split returns the URL and its parameters. It refuses a password with a raw '/', '?' or '#' in it,
+// because part of that password would be read as the host, and so be dialled or quoted in an error.
 func split(text string) (*url.URL, *query, error) {
 	malformed := errs.Invalid("url: write / ? # @ and %% in a password percent-encoded, and the rest like host:6379 or redis://host:6379")
 	text = strings.TrimSpace(text)
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme == "" || u.Opaque != "" {
-		if u, err = url.Parse("redis://" + text); err != nil || u.Port() == "" || u.User != nil {
+		// It has no scheme, so it must be host:port.
+		u, err = url.Parse("redis://" + text)
+		if err != nil || u.Port() == "" || u.User != nil {
 			return nil, nil, malformed
 		}
 	}
 	q, ok := parseQuery(u.RawQuery)
-	if !ok || strings.Contains(u.Host, ",") || strings.Contains(u.Fragment, "@") || u.Scheme != "unix" && strings.Contains(u.Path, "@") {
+	if !ok || strings.Contains(u.Host, ",") || hasMisplacedAt(u) {
 		return nil, nil, malformed
 	}
 	return u, q, nil
+}
+
+// hasMisplacedAt reports whether the '@' that ends a password has been read as part of something else.
+func hasMisplacedAt(u *url.URL) bool {
+	if strings.Contains(u.Fragment, "@") {
+		return true
+	}
+	return u.Scheme != "unix" && strings.Contains(u.Path, "@")
 }
 
 func readCredentials(option *rueidis.ClientOption, u *url.URL, q *query) {
@@ -63,10 +76,12 @@ func readCredentials(option *rueidis.ClientOption, u *url.URL, q *query) {
 	password, _ := u.User.Password()
 	q.fill(&sentinel.MasterSet, "master_set")
 	if sentinel.MasterSet == "" && q.has("master_name") {
-		// go-redis's form, in which the Sentinels' credentials come before the host.
-		sentinel.Username, sentinel.Password = u.User.Username(), password
+		// This is go-redis's form, in which the Sentinels' credentials come before the host.
+		sentinel.Username = u.User.Username()
+		sentinel.Password = password
 	} else {
-		option.Username, option.Password = u.User.Username(), password
+		option.Username = u.User.Username()
+		option.Password = password
 	}
 	q.fill(&sentinel.MasterSet, "master_name")
 	q.fill(&option.Username, "username")
@@ -79,14 +94,17 @@ func readCredentials(option *rueidis.ClientOption, u *url.URL, q *query) {
 
 func readDatabase(option *rueidis.ClientOption, u *url.URL, q *query) {
 	var number string
-	if q.fill(&number, "db"); number == "" && u.Scheme != "unix" {
+	q.fill(&number, "db")
+	if number == "" && u.Scheme != "unix" {
 		number = strings.Trim(u.Path, "/")
 	}
-	if q.fill(&number, "database"); number == "" {
+	q.fill(&number, "database")
+	if number == "" {
 		return
 	}
-	var err error
-	if option.SelectDB, err = strconv.Atoi(number); err != nil || option.SelectDB < 0 {
+	database, err := strconv.Atoi(number)
+	option.SelectDB = database
+	if err != nil || database < 0 {
 		q.refuse("the database must be a number, such as /3")
 	}
 }

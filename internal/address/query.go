@@ -22,18 +22,25 @@ type parameter struct {
 	used      bool
 }
 
-// parseQuery keeps the pairs that url.ParseQuery would drop. It fails for a name with an '@'.
+// switches are the parameters that need no value.
+var switches = []string{"ssl", "tls", "skip_verify"}
+
+// parseQuery keeps the pairs that url.ParseQuery would drop. It fails for a name with an '@',
+// which shows that a password with a raw '?' has been read as the query.
 func parseQuery(raw string) (*query, bool) {
-	q, previous := &query{}, ""
+	q := &query{}
+	previous := ""
 	for pair := range strings.FieldsFuncSeq(raw, func(r rune) bool { return r == '&' }) {
 		name, value, paired := strings.Cut(pair, "=")
 		if strings.Contains(name, "@") {
 			return nil, false
 		}
-		if !paired && strings.HasSuffix(previous, "password") && !slices.Contains([]string{"ssl", "tls", "skip_verify"}, name) {
-			name = "the text after the password" // It may be the rest of it.
+		mayBeRestOfPassword := !paired && strings.HasSuffix(previous, "password") && !slices.Contains(switches, name)
+		if mayBeRestOfPassword {
+			name = "the text after the password" // The name is quoted in a warning, so it must not be a secret.
 		}
-		q.parameters, previous = append(q.parameters, &parameter{name: name, raw: value}), strings.ToLower(name)
+		q.parameters = append(q.parameters, &parameter{name: name, raw: value})
+		previous = strings.ToLower(name)
 	}
 	return q, true
 }
@@ -55,8 +62,9 @@ func (q *query) find(name string) *parameter {
 func (q *query) has(name string) bool { return q.find(name) != nil }
 
 func (q *query) use(p *parameter) string {
+	p.used = true
 	value, err := url.QueryUnescape(p.raw)
-	if p.used = true; err != nil {
+	if err != nil {
 		q.refuse("in the value of %s, write %% as %%25", p.name)
 	}
 	return value
@@ -99,13 +107,14 @@ func (q *query) on(name string) bool {
 	case "", "true", "t", "1", "yes", "on":
 		return true
 	case "false", "f", "0", "no", "off":
+		return false
 	default:
 		q.refuse("%s must be true or false", name)
+		return false
 	}
-	return false
 }
 
-// duration takes a bare number for seconds, as go-redis does. It is 0 unless it is positive.
+// duration reads a number without a unit as seconds, as go-redis does. A negative duration counts as 0.
 func (q *query) duration(name string) time.Duration {
 	p := q.find(name)
 	if p == nil {

@@ -31,13 +31,20 @@ func readTLS(option *rueidis.ClientOption, u *url.URL, q *query, files Files) {
 	q.fill(&files.CA, "ssl_ca_certs")
 	q.fill(&files.Cert, "ssl_certfile")
 	q.fill(&files.Key, "ssl_keyfile")
-	ssl, alias := q.on("ssl"), q.on("tls")
-	if option.TLSConfig == nil && !ssl && !alias && files == (Files{}) {
+	switches := map[string]bool{}
+	for _, name := range []string{"ssl", "tls"} {
+		switches[name] = q.on(name)
+	}
+	askedByScheme := option.TLSConfig != nil
+	askedBySwitch := switches["ssl"] || switches["tls"]
+	askedByFiles := files != (Files{})
+	if !askedByScheme && !askedBySwitch && !askedByFiles {
 		return
 	}
-	for name, on := range map[string]bool{"ssl": ssl, "tls": alias} {
+	// Nothing turns TLS off after something has asked for it, so a switch that is off has no effect.
+	for name, on := range switches {
 		if p := q.find(name); p != nil {
-			p.used = on // Nothing turns TLS off once something has asked for it.
+			p.used = on
 		}
 	}
 	host, _, _ := net.SplitHostPort(option.InitAddress[0])
@@ -45,7 +52,8 @@ func readTLS(option *rueidis.ClientOption, u *url.URL, q *query, files Files) {
 	if err := files.load(config); err != nil {
 		q.refuse("%v", err)
 	}
-	option.TLSConfig, option.DialCtxFn = config, dialTLS
+	option.TLSConfig = config
+	option.DialCtxFn = dialTLS
 }
 
 func (f Files) load(config *tls.Config) error {
@@ -54,7 +62,9 @@ func (f Files) load(config *tls.Config) error {
 		if err != nil {
 			return fmt.Errorf("the CA: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		found := config.RootCAs.AppendCertsFromPEM(text)
+		if !found {
 			return fmt.Errorf("the CA: %s holds no PEM certificate", f.CA)
 		}
 	}
@@ -92,9 +102,11 @@ func dialTLS(ctx context.Context, addr string, dialer *net.Dialer, shared *tls.C
 			return nil
 		}
 	}
-	return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", addr)
+	tlsDialer := &tls.Dialer{NetDialer: dialer, Config: config}
+	return tlsDialer.DialContext(ctx, "tcp", addr)
 }
 
+// verify checks a certificate chain, which must be for the name own or the name shared.
 func verify(chain []*x509.Certificate, roots *x509.CertPool, own, shared string) error {
 	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: cmp.Or(own, shared)}
 	for _, cert := range chain[1:] {

@@ -31,7 +31,8 @@ func Main(prefix, name string) (string, error) {
 	return key, nil
 }
 
-// CheckPrefix refuses a prefix that would not survive at the start of a sibling.
+// CheckPrefix refuses a prefix that Stem would have to escape. The siblings would not start with it, so
+// an ACL pattern for the prefix would not cover them.
 func CheckPrefix(prefix string) error {
 	if brokenTag(prefix) {
 		return errs.Invalid("key prefix %q has a '{' that does not open a complete hash tag", prefix)
@@ -54,17 +55,24 @@ func Stem(key string) string { return string(AppendStem(make([]byte, 0, 128), ke
 // AppendStem appends key's Stem to b.
 func AppendStem(b []byte, key string) []byte {
 	if brokenTag(key) {
-		b = append(append(b, strings.ReplaceAll(strings.ReplaceAll(key, "%", "%25"), "{", "%7B")...), escapedInfix...)
+		escaped := strings.ReplaceAll(key, "%", "%25")
+		escaped = strings.ReplaceAll(escaped, "{", "%7B")
+		b = append(b, escaped...)
+		b = append(b, escapedInfix...)
 	} else {
-		b = append(append(b, key...), infix...)
+		b = append(b, key...)
+		b = append(b, infix...)
 	}
-	return append(strconv.AppendInt(b, int64(tags()[Slot(key)]), 10), "}:"...)
+	tag := tags()[Slot(key)]
+	b = strconv.AppendInt(b, int64(tag), 10)
+	return append(b, "}:"...)
 }
 
 // Owner returns the main key that a sibling belongs to.
 func Owner(sibling string) string {
 	if key, _, ok := strings.Cut(sibling, escapedInfix); ok {
-		return strings.ReplaceAll(strings.ReplaceAll(key, "%7B", "{"), "%25", "%")
+		key = strings.ReplaceAll(key, "%7B", "{")
+		return strings.ReplaceAll(key, "%25", "%")
 	}
 	key, _, _ := strings.Cut(sibling, infix)
 	return key
@@ -96,10 +104,13 @@ func Slot(key string) uint16 {
 // Tag returns the smallest positive decimal number that hashes to slot.
 func Tag(slot uint16) string { return strconv.Itoa(int(tags()[slot])) }
 
+// tags has the Tag of each slot. It is built at first use, by trying one number after another.
 var tags = sync.OnceValue(func() *[Slots]int32 {
 	var table [Slots]int32
-	for n, missing := int32(1), Slots; missing > 0; n++ {
-		if slot := Slot(strconv.Itoa(int(n))); table[slot] == 0 {
+	missing := Slots
+	for n := int32(1); missing > 0; n++ {
+		slot := Slot(strconv.Itoa(int(n)))
+		if table[slot] == 0 {
 			table[slot] = n
 			missing--
 		}
@@ -107,6 +118,7 @@ var tags = sync.OnceValue(func() *[Slots]int32 {
 	return &table
 })
 
+// hashTag returns the text between the first '{' and the next '}'. It is empty if key has no hash tag.
 func hashTag(key string) string {
 	_, rest, _ := strings.Cut(key, "{")
 	if tag, _, closed := strings.Cut(rest, "}"); closed {
@@ -115,4 +127,5 @@ func hashTag(key string) string {
 	return ""
 }
 
+// brokenTag reports whether key has a '{' that opens no hash tag.
 func brokenTag(key string) bool { return strings.Contains(key, "{") && hashTag(key) == "" }

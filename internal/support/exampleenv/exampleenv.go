@@ -19,7 +19,8 @@ func Client(opts ...rcoord.Option) (c *rcoord.Client, stop func()) {
 	if err != nil {
 		panic(err)
 	}
-	if c, err = rcoord.New(rdb, opts...); err != nil {
+	c, err = rcoord.New(rdb, opts...)
+	if err != nil {
 		panic(err)
 	}
 	return c, func() {

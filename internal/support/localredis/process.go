@@ -32,7 +32,8 @@ type process struct {
 
 func startProcess(cmd *exec.Cmd) (*process, error) {
 	p := &process{cmd: cmd, output: &output{ready: make(chan struct{})}, exited: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = p.output, p.output
+	cmd.Stdout = p.output
+	cmd.Stderr = p.output
 	// A child that the server forked can outlive it and keep the pipe open.
 	cmd.WaitDelay = time.Second
 	if err := StartChild(cmd, func(error) { close(p.exited) }); err != nil {
@@ -80,7 +81,8 @@ func (p *process) running() bool {
 }
 
 func (p *process) stop() {
-	if p.cmd.Process.Signal(syscall.SIGTERM) == nil {
+	err := p.cmd.Process.Signal(syscall.SIGTERM)
+	if err == nil {
 		select {
 		case <-p.exited:
 		case <-time.After(stopLimit):

@@ -35,8 +35,9 @@ const (
 
 	// Ports come from below the range that systems hand to outgoing connections, so that a port
 	// stays free while its server restarts. That holds for a Cluster's bus, at port+10000, too.
-	firstPort, portCount = 12000, 10000
-	portAttempts         = 20
+	firstPort    = 12000
+	portCount    = 10000
+	portAttempts = 20
 )
 
 // Config says how to run a server. The zero value is redis-server from PATH, without persistence.
@@ -91,10 +92,12 @@ func Start(config Config) (*Server, error) {
 
 func (s *Server) startOn(port int) (err error) {
 	s.port = port
-	if s.claim, err = net.ListenPacket("udp", s.Addr()); err != nil {
+	s.claim, err = net.ListenPacket("udp", s.Addr())
+	if err != nil {
 		return fmt.Errorf("%w: %w", errPortTaken, err)
 	}
-	if err = s.writeConfig(); err == nil {
+	err = s.writeConfig()
+	if err == nil {
 		err = s.launch()
 	}
 	if err != nil {
@@ -124,7 +127,8 @@ func (s *Server) launch() error {
 	if err != nil {
 		return err
 	}
-	if binary, err = filepath.Abs(binary); err != nil {
+	binary, err = filepath.Abs(binary)
+	if err != nil {
 		return err
 	}
 	cmd := exec.Command(binary, s.configPath()) //nolint:gosec // The caller chooses the server.

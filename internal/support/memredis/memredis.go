@@ -42,7 +42,8 @@ func Start() (*Server, error) {
 func (s *Server) followClock() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	for last := time.Now(); ; {
+	last := time.Now()
+	for {
 		select {
 		case <-s.stop:
 			return
