@@ -10,6 +10,7 @@ import (
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/pubsub"
+	"github.com/rcoord/rcoord/rleader"
 )
 
 const lifetime = 200 * ms
@@ -45,19 +46,32 @@ func TestHoldsAndWaitsOutlastTheLifetimeOfConnections(t *testing.T) {
 	})
 }
 
-// rueidis's Close overlooks a connection that it is still dialling.
-func TestCloseLeavesNoConnectionThatWasBeingDialled(t *testing.T) {
-	bubbles(t, []time.Duration{10 * ms, 3 * time.Second, 4500 * ms}, func(w *world, dial time.Duration) {
+func TestClientThatStartedInAnOutageIsElectedSoonAfterIt(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
 		link := w.server.NewLink()
-		c := w.open(link, link.Option())
-		link.Kill()
-		link.BlackHole()
-		start(func() error { return c.Redis().Do(w.ctx, c.Redis().B().Get().Key(name).Build()).Error() })
-		time.Sleep(settled)
-		require.NoError(w, c.Close())
-		time.Sleep(dial)
-		link.Heal()
-		time.Sleep(16*time.Second + promptly - dial)
-		require.Zero(w, link.Connections())
+		end := w.begin(o, &client{Link: link})
+		began := time.Now()
+		c := w.open(link, link.Option(), rcoord.WithBackgroundConnect())
+		require.LessOrEqual(w, time.Since(began), time.Second)
+		require.ErrorIs(w, w.returns(settled, lock.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+		campaign := start(func() error { return rleader.New(c.Client, name).Run(w.ctx, nothing) })
+		w.notFor(time.Minute, "the campaign ends", campaign.done)
+		end()
+		require.NoError(w, w.returns(time.Second, campaign))
+	})
+}
+
+func TestCloseIsPromptWhileConnecting(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
+		link := w.server.NewLink()
+		end := w.begin(o, &client{Link: link})
+		c := w.open(link, link.Option(), rcoord.WithBackgroundConnect())
+		campaign := start(func() error { return rleader.New(c.Client, name).Run(w.ctx, nothing) })
+		time.Sleep(time.Second)
+		require.NoError(w, w.returns(promptly, start(c.Close)))
+		require.ErrorIs(w, w.returns(heartbeat, campaign), rcoord.ErrClosed)
+		end()
+		time.Sleep(time.Minute)
+		require.Zero(w, link.Connections(), "a try that succeeds after Close")
 	})
 }

@@ -1,11 +1,14 @@
 package virtualtime_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/rcountdown"
 )
@@ -243,5 +246,44 @@ func TestLatchWhoseCountIsEvictedOpensToANewHandleOnlyWithJava(t *testing.T) {
 
 		require.NoError(w, errorOf(rcountdown.New(c, name).Delete(w.ctx)))
 		w.requireOpenLatch(rcountdown.New(c, name))
+	})
+}
+
+func subscribing(args []string) bool { return args[0] == "SUBSCRIBE" }
+
+func TestLatchThatIsLostAsItsWaiterSubscribesDoesNotOpen(t *testing.T) {
+	bubble(t, func(w *world) {
+		w.shut(latch, w.client(), name)
+		c := w.client()
+		subscription := c.Trap(virtual.HoldRequest, subscribing)
+		waiting := latch.start(w.ctx, c, name, 0)
+		subscription.Request() // It has seen the count running.
+		c.Cut()
+		w.notFor(20*time.Second, "the call returns", waiting.done)
+		w.server.Restart()
+		c.Heal()
+		require.ErrorIs(w, w.returns(2*heartbeat, waiting), rcountdown.ErrAborted)
+	})
+}
+
+func TestLatchWaitThatEndsAsItSubscribesIsNotAcquired(t *testing.T) {
+	bubble(t, func(w *world) {
+		w.shut(latch, w.client(), name)
+		c := w.client()
+		c.Trap(virtual.HoldRequest, subscribing)
+		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+		defer cancel()
+		err := w.returns(time.Second, latch.start(ctx, c, name, 0))
+		require.ErrorIs(w, err, context.DeadlineExceeded)
+		require.ErrorIs(w, err, rcoord.ErrNotAcquired)
+	})
+}
+
+func TestLatchFailsItsWaitersWhenItExpires(t *testing.T) {
+	bubble(t, func(w *world) {
+		require.NoError(w, errorOf(rcountdown.New(w.client().Client, name, rcountdown.WithTTL(5500*ms)).TrySetCount(w.ctx, 1)))
+		waiting := w.queue(latch, w.client())
+		w.notFor(w.left(name)-ms, "the wait ends", waiting.done)
+		require.ErrorIs(w, w.returns(100*ms, waiting), rcountdown.ErrExpired)
 	})
 }

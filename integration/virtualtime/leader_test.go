@@ -74,3 +74,44 @@ func TestSuccessorWhoseResignationIsSlowDoesNotRunAgain(t *testing.T) {
 		require.EqualValues(w, 1, runs.Load(), "runs; Run returned %v", err)
 	})
 }
+
+func TestNextLeaderIsInWithin100msOfAShutdown(t *testing.T) {
+	bubbles(t, ownerships, func(w *world, o ownership) {
+		c := w.clientThat(o)
+		term := start(func() error {
+			return rleader.New(c.Client, name).Run(w.ctx, func(ctx context.Context) error { <-ctx.Done(); return nil })
+		})
+		time.Sleep(settled)
+		successor := w.client()
+		next := start(func() error { return rleader.New(successor.Client, name).Run(w.ctx, nothing) })
+		w.notFor(time.Minute, "a second leads", next.done)
+		began, stopping := time.Now(), w.shutdown(w.ctx, c)
+		require.NoError(w, w.returns(100*ms, next))
+		w.Log("after", time.Since(began))
+		require.NoError(w, w.returns(promptly, stopping))
+		require.NoError(w, w.returns(0, term))
+	})
+}
+
+func TestNextLeaderIsInWithin100msOfTheLeasesEnd(t *testing.T) {
+	bubble(t, func(w *world) {
+		campaign := func(c *client) <-chan struct{} {
+			elected, elect := context.WithCancel(w.ctx)
+			start(func() error {
+				return rleader.New(c.Client, name).Run(w.ctx, func(ctx context.Context) error {
+					elect()
+					<-ctx.Done()
+					return nil
+				})
+			})
+			return elected.Done()
+		}
+		first := w.client()
+		w.within(settled, "the first leads", campaign(first))
+		second := campaign(w.client())
+		w.notFor(lease+350*ms, "the second leads", second)
+		first.Cut()
+		w.notFor(w.left(name), "the second leads", second)
+		w.within(100*ms, "the second leads", second)
+	})
+}

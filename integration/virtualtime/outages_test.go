@@ -178,23 +178,6 @@ func TestAcquireThatWasGrantedAsItGaveUpIsGonePromptly(t *testing.T) {
 	})
 }
 
-func TestFailedCounterAcquireGivesBackAfterAnOutageOfUnderAMinute(t *testing.T) {
-	bubbles(t, []outage{blackHole, cut}, func(w *world, o outage) {
-		c := w.client()
-		w.shut(counter, c, name)()
-		trap := c.Trap(virtual.MuteReply, virtual.Script(name))
-		failing := counter.start(w.ctx, c, name, 0)
-		trap.Request()
-		end := w.begin(o, c)
-		time.Sleep(58 * time.Second)
-		require.ErrorIs(w, w.returns(0, failing), rcoord.ErrUnavailable)
-		require.Equal(w, "0", w.text(name))
-		end()
-		time.Sleep(2 * time.Second)
-		require.Equal(w, "1", w.text(name))
-	})
-}
-
 func TestNewAcquireFailsWithin4sThoughTheAnswerThatEndedAnOutageWasOnItsWay(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client()
@@ -211,5 +194,117 @@ func TestNewAcquireFailsWithin4sThoughTheAnswerThatEndedAnOutageWasOnItsWay(t *t
 		time.Sleep(2 * ms) // The step has run.
 		w.begin(stall, c)
 		require.ErrorIs(w, w.returns(4*time.Second, lock.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+	})
+}
+
+func TestNewAcquireFailsInAnOutageThoughAnotherGoroutineWaits(t *testing.T) {
+	each(t, acquirable, func(t *testing.T, p primitive) {
+		bubbles(t, outages, func(w *world, o outage) {
+			w.shut(p, w.client(rcoord.WithWatchdogTTL(time.Hour)), name)
+			c := w.client()
+			waiting := w.queue(p, c)
+			w.begin(o, c)
+			for range 2 { // Before the client has noticed, and after.
+				require.ErrorIs(w, w.returns(4*time.Second, p.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+				w.notFor(5*time.Second, "the earlier call returns", waiting.done)
+			}
+		})
+	})
+}
+
+// By then the connections are gone, and a dial that hangs takes 5 s.
+func TestNewAcquireFailsWithin4sLateInAnOutage(t *testing.T) {
+	each(t, waitable, func(t *testing.T, p primitive) {
+		bubbles(t, outages, func(w *world, o outage) {
+			c := w.client()
+			w.begin(o, c)
+			for range 4 {
+				require.ErrorIs(w, w.returns(4*time.Second, p.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+				time.Sleep(7 * time.Second)
+			}
+		})
+	})
+}
+
+// silence begins an outage while c's waiter is in the queue, or once it has its grant and has yet
+// to confirm it. Either way the holder unlocks.
+func (w *world) silence(where string, c *client, holder *rlock.Hold) {
+	c.SetLatency(10*ms, 10*ms)
+	if where == "queued" {
+		c.BlackHole()
+	}
+	require.NoError(w, holder.Unlock(w.ctx))
+	time.Sleep(15 * ms)
+	c.BlackHole()
+}
+
+func TestWaiterThatIsCancelledInAnOutageReportsNoBusyLock(t *testing.T) {
+	bubbles(t, []string{"queued", "confirming"}, func(w *world, where string) {
+		_, holder, err := rlock.New(w.client().Client, name).Lock(w.ctx)
+		require.NoError(w, err)
+		c := w.client()
+		ctx, cancel := context.WithCancel(w.ctx)
+		defer cancel()
+		waiting := start(func() error { return rlock.New(c.Client, name, rlock.WithFixedTTL(time.Minute)).Do(ctx, nothing) })
+		time.Sleep(settled)
+		w.silence(where, c, holder)
+		time.Sleep(3200 * ms)
+		require.Zero(w, w.left(name), "nobody has the lock")
+		cancel()
+		require.NotErrorIs(w, w.returns(time.Second, waiting), rcoord.ErrNotAcquired)
+	})
+}
+
+// flood fills the queues of a silent link's shared connections with the application's commands.
+func (w *world) flood(c *client) {
+	for range 1000 {
+		go c.Redis().Do(w.ctx, c.Redis().B().Incr().Key("theirs").Build())
+	}
+	time.Sleep(promptly)
+}
+
+func TestCallsKeepTheirLimitsWhenRueidissQueueIsFull(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client(rcoord.WithWait(500 * ms))
+		h := w.take(lock, c)
+		require.NoError(w, c.Redis().Do(w.ctx, c.Redis().B().Ping().Build()).Error())
+		c.BlackHole()
+		w.flood(c)
+		releasing, began := start(func() error { return h.release(w.ctx) }), time.Now()
+		require.ErrorIs(w, w.returns(1500*ms, lock.start(w.ctx, c, "other", 0)), rcoord.ErrUnavailable)
+		require.ErrorIs(w, w.returns(4*time.Second-time.Since(began), releasing), rcoord.ErrUnavailable)
+	})
+}
+
+// silences are how long a link has been silent: the connections are open, or are being dialled again.
+var silences = []time.Duration{0, 5 * time.Second, 12 * time.Second}
+
+func TestWithWaitOf500msReturnsWithin1500msOnASilentLink(t *testing.T) {
+	each(t, acquirable, func(t *testing.T, p primitive) {
+		bubbles(t, silences, func(w *world, silence time.Duration) {
+			c := w.client(rcoord.WithWait(500 * ms))
+			w.in(settled, lock.start(w.ctx, c, "held", 0))
+			c.BlackHole()
+			time.Sleep(silence)
+			require.ErrorIs(w, w.returns(1500*ms, p.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+		})
+	})
+}
+
+// The Extends of one hold take turns, but must not each find out about an outage in turn.
+func TestExtendsOfOneHoldFailTogetherInAnOutage(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		_, h, err := rlock.New(c.Client, name, rlock.WithFixedTTL(time.Hour)).Lock(w.ctx)
+		require.NoError(w, err)
+		defer w.begin(blackHole, c)()
+		extend := func() error { return h.Extend(w.ctx, time.Hour) }
+		began, calls := time.Now(), []*call{start(extend), start(extend), start(extend)}
+		var slowest time.Duration
+		for _, call := range calls {
+			require.ErrorIs(w, w.returns(time.Hour, call), rcoord.ErrUnavailable)
+			slowest = max(slowest, call.at.Sub(began))
+		}
+		require.LessOrEqual(w, slowest, 4*time.Second)
 	})
 }

@@ -2,7 +2,6 @@ package virtualtime_test
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/ronce"
 )
@@ -105,70 +103,6 @@ func TestOnceRecoversFromOneSlowLoad(t *testing.T) {
 		for _, a := range calls[21:] {
 			w.gets(1, 0, a)
 		}
-	})
-}
-
-func TestOnceShutdownWaitsForARunAndItsResult(t *testing.T) {
-	bubbles(t, []string{"alone", "under a lock", "in an outage"}, func(w *world, how string) {
-		c, ctx := w.client(), w.ctx
-		unlock := func(context.Context) error { return nil }
-		if how == "under a lock" {
-			held, h, err := rlock.New(c.Client, "outer").Lock(ctx)
-			require.NoError(w, err)
-			ctx, unlock = held, h.Unlock
-		}
-		r := w.hang(ctx, results(c))
-		waiter := settle(w.ctx, w.client(), &loader{})
-		shutdown := start(func() error { return c.Shutdown(w.ctx) })
-		w.notFor(lease+time.Second, "the run's ctx ends", r.ctx.Done())
-		require.NoError(w, r.ctx.Err())
-		if how == "in an outage" {
-			c.Cut()
-			require.ErrorIs(w, w.finish(r, 7), rcoord.ErrUnknownOutcome)
-			w.notFor(10*time.Second, "Shutdown returns", shutdown.done)
-			c.Heal()
-		} else {
-			w.notFor(ms, "Shutdown returns", shutdown.done)
-			require.NoError(w, w.finish(r, 7))
-		}
-		require.NoError(w, unlock(w.ctx))
-		require.NoError(w, w.returns(time.Second, shutdown))
-		w.gets(7, promptly, waiter)
-	})
-}
-
-func TestOnceResultIsStoredAfterTheClientHasStopped(t *testing.T) {
-	bubbles(t, []string{"Shutdown", "Close"}, func(w *world, how string) {
-		c := w.client()
-		r := w.hang(w.ctx, results(c))
-		if how == "Close" {
-			require.NoError(w, c.Close())
-		} else {
-			ctx, cancel := context.WithTimeout(w.ctx, time.Second)
-			defer cancel()
-			require.ErrorIs(w, c.Shutdown(ctx), context.DeadlineExceeded)
-		}
-		require.ErrorIs(w, context.Cause(r.ctx), rcoord.ErrClosed)
-		time.Sleep(10 * time.Second)
-		require.NoError(w, w.finish(r, 7))
-		w.gets(7, promptly, ask(w.ctx, w.client(), &loader{}))
-	})
-}
-
-func TestOnceRunThatShutdownDeniesALockOutsideItsCtxIsTakenOver(t *testing.T) {
-	bubble(t, func(w *world) {
-		c := w.client()
-		var waiter *asking
-		var shutdown *call
-		_, err := results(c).Do(w.ctx, name, func(context.Context) (int64, error) {
-			waiter = settle(w.ctx, w.client(), &loader{})
-			shutdown = start(func() error { return c.Shutdown(w.ctx) })
-			time.Sleep(ms)
-			return 7, rlock.New(c.Client, "inner").Do(w.ctx, func(context.Context) error { return nil })
-		})
-		require.ErrorIs(w, err, rcoord.ErrClosed)
-		w.gets(1, promptly, waiter)
-		require.NoError(w, w.returns(promptly, shutdown))
 	})
 }
 
@@ -349,61 +283,47 @@ func TestOnceForgetWorksAsUnlockDoes(t *testing.T) {
 	})
 }
 
-// muteCache makes a black hole of the connection that carries the next cached read.
-func muteCache(c *client) {
-	c.Trap(virtual.HoldRequest, func(args []string) bool { return slices.Contains(args, "CACHING") })
-}
-
-func TestOnceIsServedThoughTheCachesConnectionDiesSilently(t *testing.T) {
-	bubbles(t, []time.Duration{keep, 100 * ms}, func(w *world, timeout time.Duration) {
-		c, l := w.client(), &loader{}
-		w.gets(1, promptly, ask(w.ctx, c, l))
-		time.Sleep(2 * time.Second)
-		muteCache(c)
-		for i := range 30 {
-			ctx, cancel := context.WithTimeout(w.ctx, timeout)
-			limit := 200*ms + promptly
-			if i == 1 {
-				limit = promptly // It does not wait for the read that the first call gave up.
-			}
-			w.gets(1, limit, ask(ctx, c, l))
-			cancel()
-			time.Sleep(500 * ms)
-		}
-		time.Sleep(time.Minute)
-		w.gets(1, promptly, ask(w.ctx, c, l))
-		w.gets(1, 0, ask(w.ctx, c, l)) // The cache is in use again.
-	})
-}
-
-func TestCachedReadsAreServedThoughTheirConnectionDiesSilently(t *testing.T) {
-	each(t, []primitive{lock, setNX, semaphore, counter, latch}, func(t *testing.T, p primitive) {
-		bubble(t, func(w *world) {
-			open, c := w.shut(p, w.client(), name), w.client()
-			muteCache(c)
-			for _, want := range []bool{false, true} {
-				began := time.Now()
-				got, err := w.cachedOpen(p, c)
-				require.NoError(w, err)
-				require.Equal(w, want, got)
-				require.LessOrEqual(w, time.Since(began), 200*ms+promptly)
-				if !want {
-					open()
+// A function may use its caller's ctx, so as to stop with the caller.
+func TestOnceFunctionThatStopsWithItsCallerFailsNobodyElse(t *testing.T) {
+	bubbles(t, []string{"hang-up", "deadline", "a failure of its own"}, func(w *world, how string) {
+		c, other := w.client(), w.client()
+		caller, hangUp := context.WithTimeout(w.ctx, time.Second)
+		defer hangUp()
+		running := start(func() error {
+			return errorOf(results(c).Do(caller, name, func(context.Context) (int64, error) {
+				<-caller.Done()
+				if how == "a failure of its own" {
+					return 0, errLoad
 				}
-			}
+				return 0, caller.Err()
+			}))
 		})
+		time.Sleep(settled)
+		waiter := settle(w.ctx, other, &loader{})
+		if how != "deadline" {
+			hangUp()
+		}
+		require.Error(w, w.returns(time.Second, running))
+		if how == "a failure of its own" {
+			require.ErrorIs(w, w.returns(promptly, waiter.call), ronce.ErrFailed)
+			return
+		}
+		w.gets(1, promptly, waiter)
 	})
 }
 
-func TestOnceKeepsToItsWaitInAnOutageAsALockDoes(t *testing.T) {
-	each(t, []time.Duration{50 * ms, 500 * ms}, func(t *testing.T, wait time.Duration) {
-		bubbles(t, outages, func(w *world, o outage) {
-			c, l := w.client(rcoord.WithWait(wait)), &loader{}
-			w.gets(1, promptly, ask(w.ctx, c, l))
-			time.Sleep(2 * time.Second)
-			w.begin(o, c)
-			const overtime = 900 * ms // in which any acquire waits for its first answer
-			require.ErrorIs(w, w.returns(wait+overtime, ask(w.ctx, c, l).call), rcoord.ErrUnavailable)
-		})
+func TestOnceWaitersGetAResultThatAHungReplicaLacks(t *testing.T) {
+	bubble(t, func(w *world) {
+		w.server.SetReplicas(1)
+		c, other, retry := w.client(), w.client(), &loader{}
+		r := w.hang(w.ctx, results(c))
+		waiters := []*asking{settle(w.ctx, c, retry), settle(w.ctx, other, retry)}
+		w.server.HangReplicas()
+		require.ErrorIs(w, w.finish(r, 7), rcoord.ErrUnknownOutcome)
+		for _, waiter := range waiters {
+			w.gets(7, promptly, waiter)
+		}
+		require.NoError(w, w.returns(12*time.Second, start(func() error { return c.Shutdown(w.ctx) })))
+		w.gets(7, promptly, ask(w.ctx, other, retry))
 	})
 }

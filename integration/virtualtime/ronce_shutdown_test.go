@@ -160,47 +160,130 @@ func TestOnceLockThatShutdownSparesStillEnds(t *testing.T) {
 	})
 }
 
-// A function may use its caller's ctx, so as to stop with the caller.
-func TestOnceFunctionThatStopsWithItsCallerFailsNobodyElse(t *testing.T) {
-	bubbles(t, []string{"hang-up", "deadline", "a failure of its own"}, func(w *world, how string) {
-		c, other := w.client(), w.client()
-		caller, hangUp := context.WithTimeout(w.ctx, time.Second)
-		defer hangUp()
-		running := start(func() error {
-			return errorOf(results(c).Do(caller, name, func(context.Context) (int64, error) {
-				<-caller.Done()
-				if how == "a failure of its own" {
-					return 0, errLoad
+// The caller locks an account and calls Do. The function calls code that locks the account again.
+func TestOnceShutdownLetsTheFunctionReenterItsCallersLock(t *testing.T) {
+	each(t, []string{"alone", "in All", "two at once"}, func(t *testing.T, how string) {
+		bubbles(t, []time.Duration{500 * ms, 1500 * ms}, func(w *world, shutdownAfter time.Duration) {
+			c, step, retry := w.client(), &loader{takes: time.Second}, &loader{}
+			mu := rlock.New(c.Client, "account")
+			work := func(ctx context.Context) error { return errorOf(step.load(ctx)) }
+			charge := func(ctx context.Context) (int64, error) {
+				time.Sleep(time.Second)
+				switch how {
+				case "in All":
+					return 7, rlock.All(mu, rlock.New(c.Client, "other account")).Do(ctx, work)
+				case "two at once":
+					sibling := start(func() error { return mu.Do(ctx, work) })
+					err := mu.Do(ctx, work)
+					<-sibling.done
+					return 7, errors.Join(err, sibling.err)
 				}
-				return 0, caller.Err()
-			}))
+				return 7, mu.Do(ctx, work)
+			}
+			running := start(func() error {
+				return mu.Do(w.ctx, func(held context.Context) error { return errorOf(results(c).Do(held, name, charge)) })
+			})
+			time.Sleep(shutdownAfter)
+			waiter := ask(w.ctx, w.client(), retry)
+			stopping := start(func() error { return c.Shutdown(w.ctx) })
+			require.NoError(w, w.returns(3*time.Second, running))
+			require.NoError(w, w.returns(promptly, stopping))
+			w.gets(7, promptly, waiter)
+			require.Zero(w, retry.runs.Load())
 		})
-		time.Sleep(settled)
-		waiter := settle(w.ctx, other, &loader{})
-		if how != "deadline" {
-			hangUp()
-		}
-		require.Error(w, w.returns(time.Second, running))
-		if how == "a failure of its own" {
-			require.ErrorIs(w, w.returns(promptly, waiter.call), ronce.ErrFailed)
-			return
-		}
-		w.gets(1, promptly, waiter)
 	})
 }
 
-func TestOnceWaitersGetAResultThatAHungReplicaLacks(t *testing.T) {
-	bubble(t, func(w *world) {
-		w.server.SetReplicas(1)
-		c, other, retry := w.client(), w.client(), &loader{}
-		r := w.hang(w.ctx, results(c))
-		waiters := []*asking{settle(w.ctx, c, retry), settle(w.ctx, other, retry)}
-		w.server.HangReplicas()
-		require.ErrorIs(w, w.finish(r, 7), rcoord.ErrUnknownOutcome)
-		for _, waiter := range waiters {
-			w.gets(7, promptly, waiter)
+func TestOnceReentryThatShutdownSparesStillEnds(t *testing.T) {
+	bubbles(t, []string{"with the run", "when it is lost", "at Close"}, func(w *world, when string) {
+		c := w.client()
+		mu := rlock.New(c.Client, "account")
+		outer, _, err := mu.Lock(w.ctx)
+		require.NoError(w, err)
+		r := w.hang(outer, results(c))
+		start(func() error { return c.Shutdown(w.ctx) })
+		w.within(promptly, "the caller's held ctx ends", outer.Done())
+		_, _, err = mu.Lock(context.WithoutCancel(outer))
+		require.ErrorIs(w, err, rcoord.ErrClosed, "a re-entry from outside the function")
+
+		inner, _, err := mu.Lock(context.WithoutCancel(r.ctx))
+		require.NoError(w, err)
+		w.notFor(2*time.Second, "the held ctx ends", inner.Done())
+		want := rcoord.ErrClosed
+		switch when {
+		case "with the run":
+			require.NoError(w, w.finish(r, 7))
+		case "when it is lost":
+			w.server.Do("DEL", "account")
+			want = rcoord.ErrLost
+		default:
+			require.NoError(w, c.Close())
 		}
-		require.NoError(w, w.returns(12*time.Second, start(func() error { return c.Shutdown(w.ctx) })))
-		w.gets(7, promptly, ask(w.ctx, other, retry))
+		w.within(250*ms, "the held ctx ends", inner.Done())
+		require.ErrorIs(w, context.Cause(inner), want)
+	})
+}
+
+func TestOnceShutdownWaitsForARunAndItsResult(t *testing.T) {
+	bubbles(t, []string{"alone", "under a lock", "in an outage"}, func(w *world, how string) {
+		c, ctx := w.client(), w.ctx
+		unlock := func(context.Context) error { return nil }
+		if how == "under a lock" {
+			held, h, err := rlock.New(c.Client, "outer").Lock(ctx)
+			require.NoError(w, err)
+			ctx, unlock = held, h.Unlock
+		}
+		r := w.hang(ctx, results(c))
+		waiter := settle(w.ctx, w.client(), &loader{})
+		shutdown := start(func() error { return c.Shutdown(w.ctx) })
+		w.notFor(lease+time.Second, "the run's ctx ends", r.ctx.Done())
+		require.NoError(w, r.ctx.Err())
+		if how == "in an outage" {
+			c.Cut()
+			require.ErrorIs(w, w.finish(r, 7), rcoord.ErrUnknownOutcome)
+			w.notFor(10*time.Second, "Shutdown returns", shutdown.done)
+			c.Heal()
+		} else {
+			w.notFor(ms, "Shutdown returns", shutdown.done)
+			require.NoError(w, w.finish(r, 7))
+		}
+		require.NoError(w, unlock(w.ctx))
+		require.NoError(w, w.returns(time.Second, shutdown))
+		w.gets(7, promptly, waiter)
+	})
+}
+
+func TestOnceResultIsStoredAfterTheClientHasStopped(t *testing.T) {
+	bubbles(t, []string{"Shutdown", "Close"}, func(w *world, how string) {
+		c := w.client()
+		r := w.hang(w.ctx, results(c))
+		if how == "Close" {
+			require.NoError(w, c.Close())
+		} else {
+			ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+			defer cancel()
+			require.ErrorIs(w, c.Shutdown(ctx), context.DeadlineExceeded)
+		}
+		require.ErrorIs(w, context.Cause(r.ctx), rcoord.ErrClosed)
+		time.Sleep(10 * time.Second)
+		require.NoError(w, w.finish(r, 7))
+		w.gets(7, promptly, ask(w.ctx, w.client(), &loader{}))
+	})
+}
+
+func TestOnceRunThatShutdownDeniesALockOutsideItsCtxIsTakenOver(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		var waiter *asking
+		var shutdown *call
+		_, err := results(c).Do(w.ctx, name, func(context.Context) (int64, error) {
+			waiter = settle(w.ctx, w.client(), &loader{})
+			shutdown = start(func() error { return c.Shutdown(w.ctx) })
+			time.Sleep(ms)
+			return 7, rlock.New(c.Client, "inner").Do(w.ctx, func(context.Context) error { return nil })
+		})
+		require.ErrorIs(w, err, rcoord.ErrClosed)
+		w.gets(1, promptly, waiter)
+		require.NoError(w, w.returns(promptly, shutdown))
 	})
 }

@@ -8,23 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/rleader"
+	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rlock"
-	"github.com/rcoord/rcoord/rsemaphore"
 )
-
-// ownership is whether a client made its rueidis client.
-type ownership string
-
-var ownerships = []ownership{"owned", "borrowed"}
-
-func (w *world) clientThat(o ownership, opts ...rcoord.Option) *client {
-	if o == "borrowed" {
-		return w.client(opts...)
-	}
-	link := w.server.NewLink()
-	return w.open(link, link.Option(), opts...)
-}
 
 func (w *world) shutdown(ctx context.Context, c *client) *call {
 	return start(func() error { return c.Shutdown(ctx) })
@@ -133,117 +119,6 @@ func TestHolderCanFinishItsWritesDuringShutdown(t *testing.T) {
 	})
 }
 
-func TestNextLeaderIsInWithin100msOfAShutdown(t *testing.T) {
-	bubbles(t, ownerships, func(w *world, o ownership) {
-		c := w.clientThat(o)
-		term := start(func() error {
-			return rleader.New(c.Client, name).Run(w.ctx, func(ctx context.Context) error { <-ctx.Done(); return nil })
-		})
-		time.Sleep(settled)
-		successor := w.client()
-		next := start(func() error { return rleader.New(successor.Client, name).Run(w.ctx, nothing) })
-		w.notFor(time.Minute, "a second leads", next.done)
-		began, stopping := time.Now(), w.shutdown(w.ctx, c)
-		require.NoError(w, w.returns(100*ms, next))
-		w.Log("after", time.Since(began))
-		require.NoError(w, w.returns(promptly, stopping))
-		require.NoError(w, w.returns(0, term))
-	})
-}
-
-func TestCloseLetsAReleaseOnItsWayFinish(t *testing.T) {
-	bubbles(t, ownerships, func(w *world, o ownership) {
-		c := w.clientThat(o)
-		held := w.take(lock, c)
-		c.SetLatency(300*ms, 300*ms)
-		releasing := start(func() error { return held.release(w.ctx) })
-		time.Sleep(ms)
-		require.NoError(w, c.Close())
-		require.Zero(w, w.left(name))
-		require.NoError(w, w.returns(0, releasing))
-	})
-}
-
-func TestUnlockAfterClose(t *testing.T) {
-	each(t, leased, func(t *testing.T, p primitive) {
-		bubbles(t, ownerships, func(w *world, o ownership) {
-			c := w.clientThat(o)
-			held := w.take(p, c)
-			rival := w.queue(p.rival(), w.client())
-			require.NoError(w, c.Close())
-			w.notFor(5*time.Second, "the rival is in", rival.done)
-			require.NoError(w, held.release(w.ctx))
-			w.in(100*ms, rival)
-			if time.Sleep(time.Second); o == "owned" {
-				require.Zero(w, c.Connections())
-			}
-		})
-	})
-}
-
-func TestMaxHoldEndsAHoldAndItsRenewals(t *testing.T) {
-	const limit = 95 * time.Second
-	bubbles(t, []primitive{lock, reader, setNX, semaphore}, func(w *world, p primitive) {
-		c, option := w.client().Client, rlock.WithMaxHold(limit)
-		do := map[primitive]func(context.Context, func(context.Context) error) error{
-			lock: rlock.New(c, name, option).Do, reader: rlock.NewRW(c, name, option).RDo, setNX: rlock.NewSetNX(c, name, option).Do,
-			semaphore: func(ctx context.Context, fn func(context.Context) error) error {
-				return rsemaphore.New(c, name, 2, rsemaphore.WithMaxHold(limit)).Do(ctx, 2, fn)
-			},
-		}[p]
-		err := do(w.ctx, func(held context.Context) error {
-			began := time.Now()
-			rival := w.queue(p.rival(), w.client())
-			w.within(limit, "the hold ends", held.Done())
-			require.Equal(w, limit, time.Since(began))
-			require.ErrorIs(w, context.Cause(held), rcoord.ErrLost)
-			require.ErrorContains(w, context.Cause(held), "WithMaxHold")
-			w.notFor(lease/2, "the rival is in while the code winds down", rival.done)
-			w.in(lease/2, rival)
-			return nil
-		})
-		require.ErrorIs(w, err, rcoord.ErrLost)
-	})
-}
-
-func TestUnlockAfterMaxHoldFreesTheLockAtOnce(t *testing.T) {
-	bubble(t, func(w *world) {
-		held, h, err := rlock.New(w.client().Client, name, rlock.WithMaxHold(time.Second)).Lock(w.ctx)
-		require.NoError(w, err)
-		rival := w.queue(lock, w.client())
-		<-held.Done()
-		require.ErrorIs(w, h.Unlock(w.ctx), rcoord.ErrLost)
-		w.in(promptly, rival)
-	})
-}
-
-func TestMaxHoldCountsAnewForEachLocalHolder(t *testing.T) {
-	const first = 10 * time.Second
-	bubbles(t, []time.Duration{first, first / 2, 2 * first, 0}, func(w *world, second time.Duration) {
-		c := w.client().Client
-		_, h, err := rlock.New(c, name, rlock.WithMaxHold(first)).Lock(w.ctx)
-		require.NoError(w, err)
-		var opts []rlock.Option
-		if second > 0 {
-			opts = append(opts, rlock.WithMaxHold(second))
-		}
-		var held context.Context
-		next := start(func() (err error) {
-			held, _, err = rlock.New(c, name, opts...).Lock(w.ctx)
-			return err
-		})
-		time.Sleep(ms) // Within the client's turn.
-		require.NoError(w, h.Unlock(w.ctx))
-		require.NoError(w, w.returns(promptly, next))
-		if second == 0 {
-			w.notFor(time.Hour, "a hold without a limit ends", held.Done())
-			return
-		}
-		w.within(second, "the hold ends", held.Done())
-		require.Equal(w, second, time.Since(next.at))
-	})
-}
-
 func TestShutdownWaitsForAHoldThatIsBeingEnded(t *testing.T) {
 	bubbles(t, []string{"Unlock", "Downgrade"}, func(w *world, by string) {
 		c := w.client()
@@ -270,5 +145,75 @@ func TestShutdownWaitsForAHoldThatIsBeingEnded(t *testing.T) {
 		}
 		time.Sleep(5 * time.Second)
 		require.Zero(w, w.left(name))
+	})
+}
+
+// closing is the time that Close may take.
+const closing = 3 * time.Second
+
+// shutDown calls Shutdown with an hour to spare.
+func (w *world) shutDown(c *client) *call {
+	return start(func() error {
+		ctx, cancel := context.WithTimeout(w.ctx, time.Hour)
+		defer cancel()
+		return c.Shutdown(ctx)
+	})
+}
+
+func TestShutdownDoesNotWaitForCallsThatKeepComing(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		c.SetLatency(50*ms, 50*ms)
+		for range 2 { // Out of step, so that one is always on its way.
+			start(func() error {
+				for {
+					if _, err := pubsub.New(c.Client, name).Publish(w.ctx, "x"); err != nil {
+						return err
+					}
+				}
+			})
+			time.Sleep(time.Second + 30*ms)
+		}
+		require.NoError(w, w.returns(closing, w.shutDown(c)))
+	})
+}
+
+func TestShutdownWithNoHolderEndsInAnOutage(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
+		w.shut(lock, w.client(), name)
+		c := w.client()
+		waiting := w.queue(lock, c)
+		w.begin(o, c)
+		stopping := w.shutDown(c)
+		require.ErrorIs(w, w.returns(promptly, waiting), rcoord.ErrClosed)
+		w.within(2*closing, "Shutdown returns", stopping.done)
+	})
+}
+
+func TestShutdownEndsOnceAnUnlockHasFailedInAnOutage(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
+		c := w.client()
+		h := w.take(lock, c)
+		w.begin(o, c)
+		stopping := w.shutDown(c)
+		<-h.Done()
+		require.ErrorIs(w, h.release(w.ctx), rcoord.ErrUnavailable)
+		w.within(2*closing, "Shutdown returns", stopping.done)
+	})
+}
+
+func TestHoldCanBeTransferredDuringShutdown(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		held, h, err := rlock.New(c.Client, name).Lock(w.ctx)
+		require.NoError(w, err)
+		stopping := w.shutDown(c)
+		<-held.Done()
+		token, err := h.Transfer(w.ctx, time.Minute)
+		require.NoError(w, err)
+		require.NoError(w, w.returns(closing, stopping))
+		_, h, err = rlock.New(w.client().Client, name).Resume(w.ctx, token)
+		require.NoError(w, err)
+		require.NoError(w, h.Unlock(w.ctx))
 	})
 }

@@ -11,8 +11,6 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
-	"github.com/rcoord/rcoord/rcountdown"
-	"github.com/rcoord/rcoord/rsemaphore"
 )
 
 func TestReleaseWakesTheNextWaiter(t *testing.T) {
@@ -121,26 +119,6 @@ func TestDeadWaitersDelayTheLivingBy7sAtMost(t *testing.T) {
 	})
 }
 
-func TestDeadWaitersDelayACountersLivingBy7sAtMost(t *testing.T) {
-	bubble(t, func(w *world) {
-		open := w.shut(counter, w.client(), name)
-		var doomed []*client
-		for range 8 {
-			c := w.client()
-			doomed = append(doomed, c)
-			start(func() error { return rsemaphore.NewCounter(c.Client, name).Acquire(w.ctx, 100) })
-		}
-		time.Sleep(settled)
-		waiting := w.queue(counter, w.client())
-		open()
-		w.notFor(lease, "the last overtakes the living", waiting.done)
-		for _, c := range doomed {
-			c.Cut()
-		}
-		w.in(7*time.Second, waiting)
-	})
-}
-
 func TestWaiterLosesItsPlaceAfter3sOfSilence(t *testing.T) {
 	each(t, slices.Concat(queued, []primitive{counter}), func(t *testing.T, p primitive) {
 		bubbles(t, []time.Duration{3*time.Second - promptly, 3*time.Second + promptly}, func(w *world, silence time.Duration) {
@@ -220,27 +198,6 @@ func TestWaiterIsInWithin100msOfAForeignKeysExpiry(t *testing.T) {
 		w.server.Do("PEXPIRE", name, "30")
 		w.notFor(30*ms, "the waiter is in", waiting.done)
 		w.in(100*ms, waiting)
-	})
-}
-
-func TestLatchFailsItsWaitersWhenItExpires(t *testing.T) {
-	bubble(t, func(w *world) {
-		require.NoError(w, errorOf(rcountdown.New(w.client().Client, name, rcountdown.WithTTL(5500*ms)).TrySetCount(w.ctx, 1)))
-		waiting := w.queue(latch, w.client())
-		w.notFor(w.left(name)-ms, "the wait ends", waiting.done)
-		require.ErrorIs(w, w.returns(100*ms, waiting), rcountdown.ErrExpired)
-	})
-}
-
-func TestCloseFailsWaitersPromptlyAndFreesNoLock(t *testing.T) {
-	bubbles(t, leased, func(w *world, p primitive) {
-		c := w.client()
-		h, waiting := w.take(p, c), w.queue(p.rival(), c)
-		require.NoError(w, w.returns(promptly, start(c.Close)))
-		require.ErrorIs(w, w.returns(0, waiting), rcoord.ErrClosed)
-		require.ErrorIs(w, context.Cause(h), rcoord.ErrClosed)
-		require.Zero(w, w.waiters())
-		require.Greater(w, w.left(name), lease-time.Second)
 	})
 }
 

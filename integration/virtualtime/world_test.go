@@ -16,6 +16,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
+	"github.com/rcoord/rcoord/rlock"
 )
 
 const (
@@ -226,3 +227,60 @@ func (w *world) left(name string) time.Duration {
 
 // text returns the value of a string key.
 func (w *world) text(key string) string { return w.server.Do("GET", key).Text }
+
+// interruption is a ctx that calls fn when it is first asked for a value while when reports true.
+// A hold's ctx is made of it after the grant has arrived, and before the call returns.
+type interruption struct {
+	context.Context
+	when func() bool
+	fn   func()
+}
+
+func (i *interruption) Value(key any) any {
+	if fn := i.fn; fn != nil && i.when() {
+		i.fn = nil
+		fn()
+	}
+	return i.Context.Value(key)
+}
+
+// shutDownOnceGranted returns a ctx under which c begins to shut down just as an acquire has its grant.
+func (w *world) shutDownOnceGranted(c *client, granted func() bool) context.Context {
+	return &interruption{Context: w.ctx, when: granted, fn: func() {
+		w.shutDown(c)
+		synctest.Wait()
+	}}
+}
+
+func (w *world) holdOf(acquire func(context.Context) (context.Context, *rlock.Hold, error)) (context.Context, *rlock.Hold) {
+	w.Helper()
+	held, h, err := acquire(w.ctx)
+	require.NoError(w, err)
+	return held, h
+}
+
+// ownership is whether a client made its rueidis client.
+type ownership string
+
+var ownerships = []ownership{"owned", "borrowed"}
+
+func (w *world) clientThat(o ownership, opts ...rcoord.Option) *client {
+	if o == "borrowed" {
+		return w.client(opts...)
+	}
+	link := w.server.NewLink()
+	return w.open(link, link.Option(), opts...)
+}
+
+var quiet = rcoord.WithLogger(slog.New(slog.DiscardHandler))
+
+// open returns a client that owns its connections.
+func (w *world) open(link *virtual.Link, option rueidis.ClientOption, opts ...rcoord.Option) *client {
+	w.Helper()
+	c, err := rcoord.Open(option, append([]rcoord.Option{quiet}, opts...)...)
+	require.NoError(w, err)
+	w.clients = append(w.clients, &client{Client: c, Link: link})
+	return w.clients[len(w.clients)-1]
+}
+
+func nothing(context.Context) error { return nil }

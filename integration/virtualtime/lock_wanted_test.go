@@ -17,13 +17,6 @@ func called(script string) virtual.Match {
 	return func(args []string) bool { return virtual.Script(name)(args) && slices.Contains(args, script) }
 }
 
-func (w *world) holdOf(acquire func(context.Context) (context.Context, *rlock.Hold, error)) (context.Context, *rlock.Hold) {
-	w.Helper()
-	held, h, err := acquire(w.ctx)
-	require.NoError(w, err)
-	return held, h
-}
-
 // unwanted returns a hold that has asked, and been left alone.
 func (w *world) unwanted(m *rlock.Mutex) *rlock.Hold {
 	w.Helper()

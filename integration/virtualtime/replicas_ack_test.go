@@ -205,3 +205,29 @@ func TestSecondWaitGetsItsTimeout(t *testing.T) {
 		require.ErrorContains(w, err, "replicas", "after %v", time.Since(began))
 	})
 }
+
+// There are permits for all, and Redis answers every request within 200 ms. The joins go 128 at a time,
+// so some are granted just before their overtime ends, and others after.
+func TestGrantAtTheEndOfItsOvertimeIsConfirmed(t *testing.T) {
+	bubble(t, func(w *world) {
+		w.server.SetReplicas(1)
+		c := w.client(rcoord.WithReplicaAck(1, 50*ms), rcoord.WithWait(150*ms))
+		s := rsemaphore.New(c.Client, name, 10000)
+		require.NoError(w, s.Do(w.ctx, 1, nothing))
+		c.SetLatency(100*ms, 100*ms)
+		var calls []*call
+		for range 900 {
+			calls = append(calls, start(func() error { _, _, err := s.Acquire(w.ctx, 1); return err }))
+		}
+		outcomes := map[string]int{}
+		var failure error
+		for began, i := time.Now(), 0; i < len(calls); i++ {
+			outcome := "in"
+			if err := w.returns(time.Minute, calls[i]); err != nil {
+				outcome, failure = "failed", err
+			}
+			outcomes[calls[i].at.Sub(began).String()+" "+outcome]++
+		}
+		require.NoError(w, failure, "%v", outcomes)
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/model"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rcountdown"
 	"github.com/rcoord/rcoord/rlock"
@@ -98,5 +99,65 @@ func TestLateAcquireWhoseCallerGaveUpTakesNothing(t *testing.T) {
 			w.deliverAfter(delay, only)
 			require.Zero(w, w.left(name))
 		})
+	})
+}
+
+// The minute runs from when the copy was sent, which is later than when the first one ran.
+func TestResendThatIsDelayedByUpToAMinuteHasNoEffect(t *testing.T) {
+	each(t, writes, func(t *testing.T, x write) {
+		bubbles(t, []time.Duration{59300 * ms, time.Minute - ms}, func(w *world, delay time.Duration) {
+			c := w.client()
+			run := x.prepare(w, c)
+			first := c.Trap(virtual.MuteReply, virtual.Script(name))
+			resend := c.Trap(virtual.HoldRequest, virtual.Script(name))
+			start(run)
+			first.Request()
+			time.Sleep(1400 * ms)
+			c.Kill()
+			w.within(2*time.Second, "the request is sent again", resend.Sprung())
+			c.Cut()
+			require.Equal(w, "9", w.text(x.key))
+			w.deliverAfter(delay, resend)
+			require.Equal(w, "9", w.text(x.key))
+		})
+	})
+}
+
+func TestLateCopyOfAJoinBringsBackNoHoldThatWasRemoved(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		l := rlock.New(c.Client, name)
+		require.NoError(w, l.Do(w.ctx, nothing))
+		c.SetLatency(20*ms, 20*ms)
+		late := c.Trap(virtual.HoldRequestAndBreak, virtual.Script(name))
+		_, h := w.holdOf(l.Lock)
+		w.server.Do("DEL", name)
+		late.Deliver()
+		require.ErrorIs(w, h.Unlock(w.ctx), rcoord.ErrLost)
+	})
+}
+
+// Hand-rolled holders often all write the same value. The script is aborted just after its DEL.
+func TestForceUnlockThatIsSentAgainSparesTheNextForeignHolder(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		w.server.Do("SET", name, "1", "PX", "60000")
+		deleted, aborted := false, make(chan struct{})
+		w.server.With(func(r *model.Redis) {
+			r.Intercept = func(args []string) string {
+				if deleted && args[0] == "SET" {
+					r.Intercept = nil
+					close(aborted)
+					return model.SlotMoved
+				}
+				deleted = deleted || args[0] == "DEL" && args[1] == name
+				return ""
+			}
+		})
+		forcing := start(func() error { return errorOf(rlock.NewSetNX(c.Client, name).ForceUnlock(w.ctx)) })
+		w.within(settled, "the script is aborted", aborted)
+		require.Equal(w, "OK", w.server.Do("SET", name, "1", "NX", "PX", "60000").Text)
+		require.ErrorIs(w, w.returns(4*time.Second, forcing), rcoord.ErrUnknownOutcome)
+		require.Equal(w, "1", w.text(name), "one ForceUnlock has removed two holders")
 	})
 }

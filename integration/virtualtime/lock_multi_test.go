@@ -310,3 +310,21 @@ func every10ms(first, last time.Duration) (times []time.Duration) {
 	}
 	return times
 }
+
+func TestAllThatLosesAMemberInAnOutageReportsTheOutage(t *testing.T) {
+	bubbles(t, []string{"queued", "confirming"}, func(w *world, where string) {
+		_, holder, err := rlock.New(w.client().Client, "b").Lock(w.ctx)
+		require.NoError(w, err)
+		c := w.client()
+		wait := rlock.WithWait(3 * time.Second)
+		all := rlock.All(
+			rlock.New(c.Client, "a", wait, rlock.WithFixedTTL(3500*ms)),
+			rlock.New(c.Client, "b", wait, rlock.WithFixedTTL(time.Minute)))
+		waiting := start(func() error { return all.Do(w.ctx, nothing) })
+		time.Sleep(settled)
+		w.silence(where, c, holder)
+		err = w.returns(12*time.Second, waiting)
+		require.ErrorIs(w, err, rcoord.ErrUnavailable)
+		require.NotErrorIs(w, err, rcoord.ErrNotAcquired)
+	})
+}

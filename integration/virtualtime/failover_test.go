@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"slices"
 	"strconv"
@@ -20,21 +19,9 @@ import (
 	"github.com/rcoord/rcoord/integration/internal/model"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/pubsub"
-	"github.com/rcoord/rcoord/rleader"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rwatch"
 )
-
-var quiet = rcoord.WithLogger(slog.New(slog.DiscardHandler))
-
-// open returns a client that owns its connections.
-func (w *world) open(link *virtual.Link, option rueidis.ClientOption, opts ...rcoord.Option) *client {
-	w.Helper()
-	c, err := rcoord.Open(option, append([]rcoord.Option{quiet}, opts...)...)
-	require.NoError(w, err)
-	w.clients = append(w.clients, &client{Client: c, Link: link})
-	return w.clients[len(w.clients)-1]
-}
 
 // switchover is a way for one address to come to lead to a new primary.
 type switchover struct {
@@ -133,8 +120,6 @@ func (e *endpoint) soon(try func() error) {
 	e.Log("after", time.Since(began))
 }
 
-func nothing(context.Context) error { return nil }
-
 func TestLocksFollowAMovingAddress(t *testing.T) {
 	acrossSwitchovers(t, func(e *endpoint) {
 		c := e.client()
@@ -212,58 +197,5 @@ func TestTransactionsFollowAMovingAddress(t *testing.T) {
 		e.server.Do("DEL", name)
 		e.soon(write)
 		require.Equal(e, "x", e.text(name))
-	})
-}
-
-func TestSlowServerCausesNoGap(t *testing.T) {
-	bubble(t, func(w *world) {
-		sub, err := pubsub.New(w.client().Client, name).Subscribe(w.ctx)
-		require.NoError(w, err)
-		w.server.Stall(8 * time.Second)
-		w.notFor(time.Minute, "the subscriber hears something", start(func() error { return errorOf(sub.Next(w.ctx)) }).done)
-	})
-}
-
-func TestTopicsWorkOnAServerThatWasAlwaysAReplica(t *testing.T) {
-	bubble(t, func(w *world) {
-		w.server.With(func(r *model.Redis) { r.Refuse = model.ReadOnly })
-		topic := pubsub.New(w.client().Client, name)
-		sub, err := topic.Subscribe(w.ctx)
-		require.NoError(w, err)
-		for range 3 {
-			time.Sleep(2 * time.Second)
-			require.NoError(w, errorOf(topic.Publish(w.ctx, "news")))
-			require.NoError(w, errorOf(sub.Next(w.ctx)))
-		}
-	})
-}
-
-func TestClientThatStartedInAnOutageIsElectedSoonAfterIt(t *testing.T) {
-	bubbles(t, outages, func(w *world, o outage) {
-		link := w.server.NewLink()
-		end := w.begin(o, &client{Link: link})
-		began := time.Now()
-		c := w.open(link, link.Option(), rcoord.WithBackgroundConnect())
-		require.LessOrEqual(w, time.Since(began), time.Second)
-		require.ErrorIs(w, w.returns(settled, lock.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
-		campaign := start(func() error { return rleader.New(c.Client, name).Run(w.ctx, nothing) })
-		w.notFor(time.Minute, "the campaign ends", campaign.done)
-		end()
-		require.NoError(w, w.returns(time.Second, campaign))
-	})
-}
-
-func TestCloseIsPromptWhileConnecting(t *testing.T) {
-	bubbles(t, outages, func(w *world, o outage) {
-		link := w.server.NewLink()
-		end := w.begin(o, &client{Link: link})
-		c := w.open(link, link.Option(), rcoord.WithBackgroundConnect())
-		campaign := start(func() error { return rleader.New(c.Client, name).Run(w.ctx, nothing) })
-		time.Sleep(time.Second)
-		require.NoError(w, w.returns(promptly, start(c.Close)))
-		require.ErrorIs(w, w.returns(heartbeat, campaign), rcoord.ErrClosed)
-		end()
-		time.Sleep(time.Minute)
-		require.Zero(w, link.Connections(), "a try that succeeds after Close")
 	})
 }

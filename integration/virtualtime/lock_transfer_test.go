@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -95,30 +94,6 @@ func (w *world) resume(c *client, token string) error {
 		return err
 	}
 	return h.Unlock(w.ctx)
-}
-
-// interruption is a ctx that calls fn when it is first asked for a value while when reports true.
-// A hold's ctx is made of it after the grant has arrived, and before the call returns.
-type interruption struct {
-	context.Context
-	when func() bool
-	fn   func()
-}
-
-func (i *interruption) Value(key any) any {
-	if fn := i.fn; fn != nil && i.when() {
-		i.fn = nil
-		fn()
-	}
-	return i.Context.Value(key)
-}
-
-// shutDownOnceGranted returns a ctx under which c begins to shut down just as an acquire has its grant.
-func (w *world) shutDownOnceGranted(c *client, granted func() bool) context.Context {
-	return &interruption{Context: w.ctx, when: granted, fn: func() {
-		w.shutDown(c)
-		synctest.Wait()
-	}}
 }
 
 func TestResumeThatShutdownFailsAfterItsGrantMakesTheTokenGood(t *testing.T) {
@@ -224,5 +199,23 @@ func TestTimestampLockThatResumesAPlainTokenGivesAKnownError(t *testing.T) {
 		require.NoError(w, err)
 		_, _, err = rlock.NewSetNX(c.Client, name, rlock.WithTimestampValue()).Resume(w.ctx, token)
 		require.True(w, errors.Is(err, rcoord.ErrNotHeld) || errors.Is(err, rcoord.ErrInvalid), "%v", err)
+	})
+}
+
+func TestTransferThatFailsBeforeALongOutageFreesTheLockAfterIt(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		_, h, err := rlock.New(c.Client, name).Lock(w.ctx)
+		require.NoError(w, err)
+		c.SetLatency(ms, 500*ms)
+		transferring := start(func() error { return errorOf(h.Transfer(w.ctx, 24*time.Hour)) })
+		w.notFor(settled, "the call returns", transferring.done)
+		c.Cut()
+		require.Error(w, w.returns(4*time.Second, transferring))
+		time.Sleep(11 * time.Minute)
+		c.SetLatency(ms, ms)
+		c.Heal()
+		time.Sleep(time.Minute)
+		require.Zero(w, w.left(name), transferring.err)
 	})
 }

@@ -1,6 +1,7 @@
 package virtualtime_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -8,76 +9,40 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/internal/virtual"
-	"github.com/rcoord/rcoord/rcountdown"
-	"github.com/rcoord/rcoord/rlock"
-	"github.com/rcoord/rcoord/rsemaphore"
 )
 
-// cachedOpen reads from the cache whether p would let a caller in.
-func (w *world) cachedOpen(p primitive, c *client) (bool, error) {
-	switch p {
-	case semaphore:
-		n, err := rsemaphore.New(c.Client, name, 2).CachedAvailable(w.ctx)
-		return n > 0, err
-	case counter:
-		n, err := rsemaphore.NewCounter(c.Client, name).CachedAvailable(w.ctx)
-		return n > 0, err
-	case latch:
-		n, err := rcountdown.New(c.Client, name).CachedCount(w.ctx)
-		return n == 0, err
-	case setNX:
-		locked, err := rlock.NewSetNX(c.Client, name).CachedLocked(w.ctx)
-		return !locked, err
-	}
-	locked, err := rlock.New(c.Client, name).CachedLocked(w.ctx)
-	return !locked, err
-}
-
-func TestCachedReadsLagASecondAtMost(t *testing.T) {
-	each(t, []primitive{lock, setNX, semaphore, counter, latch}, func(t *testing.T, p primitive) {
-		bubbles(t, []string{"healthy", "invalidation lost", "black hole"}, func(w *world, link string) {
-			open, c := w.shut(p, w.client(), name), w.client()
-			requireRead := func(want bool) {
-				w.Helper()
-				got, err := w.cachedOpen(p, c)
-				require.NoError(w, err)
-				require.Equal(w, want, got)
+func TestOnceIsServedThoughTheCachesConnectionDiesSilently(t *testing.T) {
+	bubbles(t, []time.Duration{keep, 100 * ms}, func(w *world, timeout time.Duration) {
+		c, l := w.client(), &loader{}
+		w.gets(1, promptly, ask(w.ctx, c, l))
+		time.Sleep(2 * time.Second)
+		muteCache(c)
+		for i := range 30 {
+			ctx, cancel := context.WithTimeout(w.ctx, timeout)
+			limit := 200*ms + promptly
+			if i == 1 {
+				limit = promptly // It does not wait for the read that the first call gave up.
 			}
-			requireRead(false)
-			cached := time.Now()
-			if c.DropPushes(link != "healthy"); link == "black hole" {
-				c.BlackHole()
-			}
-			open()
-			time.Sleep(roundTrip)
-			requireRead(link == "healthy")
-
-			time.Sleep(time.Until(cached.Add(time.Second)))
-			if link == "black hole" {
-				require.ErrorIs(w, errorOf(w.cachedOpen(p, c)), rcoord.ErrUnavailable)
-			} else {
-				requireRead(true)
-			}
-		})
+			w.gets(1, limit, ask(ctx, c, l))
+			cancel()
+			time.Sleep(500 * ms)
+		}
+		time.Sleep(time.Minute)
+		w.gets(1, promptly, ask(w.ctx, c, l))
+		w.gets(1, 0, ask(w.ctx, c, l)) // The cache is in use again.
 	})
 }
 
-func TestCachedReadSharesNoReadThatIsOverASecondOld(t *testing.T) {
-	bubbles(t, []primitive{lock, setNX, semaphore, counter, latch}, func(w *world, p primitive) {
-		open, c := w.shut(p, w.client(), name), w.client()
-		require.NoError(w, errorOf(w.cachedOpen(p, c)))
-		time.Sleep(time.Second)
-		c.SetLatency(virtual.Latency, 2*time.Second)
-		early := start(func() error { return errorOf(w.cachedOpen(p, c)) })
-		time.Sleep(settled)
-		c.SetLatency(virtual.Latency, virtual.Latency)
-		open()
-		time.Sleep(time.Second + ms)
-		got, err := w.cachedOpen(p, c)
-		require.NoError(w, err)
-		require.True(w, got)
-		require.NoError(w, w.returns(0, early))
+func TestOnceKeepsToItsWaitInAnOutageAsALockDoes(t *testing.T) {
+	each(t, []time.Duration{50 * ms, 500 * ms}, func(t *testing.T, wait time.Duration) {
+		bubbles(t, outages, func(w *world, o outage) {
+			c, l := w.client(rcoord.WithWait(wait)), &loader{}
+			w.gets(1, promptly, ask(w.ctx, c, l))
+			time.Sleep(2 * time.Second)
+			w.begin(o, c)
+			const overtime = 900 * ms // in which any acquire waits for its first answer
+			require.ErrorIs(w, w.returns(wait+overtime, ask(w.ctx, c, l).call), rcoord.ErrUnavailable)
+		})
 	})
 }
 

@@ -6,11 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rcountdown"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rsemaphore"
@@ -138,8 +136,6 @@ func TestCallsThatTakeOrStartStillHeedCtxAndClose(t *testing.T) {
 	})
 }
 
-func increment(c *client, key string) rueidis.Completed { return c.Redis().B().Incr().Key(key).Build() }
-
 func TestHolderWorksWithItsHeldCtxWhileShutdownWaits(t *testing.T) {
 	bubbles(t, []string{"outermost", "re-entered", "All"}, func(w *world, how string) {
 		c := w.client()
@@ -237,26 +233,5 @@ func TestExecDuringShutdownStillHeedsEverythingElse(t *testing.T) {
 		}
 		require.ErrorIs(w, w.returns(time.Second, start(func() error { return errorOf(mu.Exec(ctx, increment(c, "data"))) })), want)
 		require.Empty(w, w.text("data"))
-	})
-}
-
-// The virtual server describes its commands as Redis 6.2 does, so a batch is first checked with MULTI.
-func TestExecsCheckGetsPastASilentConnectionAndFailsWithin4sInAnOutage(t *testing.T) {
-	bubbles(t, outages, func(w *world, o outage) {
-		c := w.client()
-		mu := rlock.New(c.Client, name)
-		held, _ := w.holdOf(mu.Lock)
-		exec := func() error { return errorOf(mu.Exec(held, increment(c, "data"), increment(c, "data"))) }
-		check := c.Trap(virtual.HoldRequest, func(args []string) bool { return args[0] == "MULTI" })
-		require.NoError(w, w.returns(time.Second+settled, start(exec)))
-		w.within(0, "the first check was held up", check.Sprung())
-
-		end := w.begin(o, c)
-		err := w.returns(4*time.Second, start(exec))
-		require.ErrorIs(w, err, rcoord.ErrUnavailable)
-		require.NotErrorIs(w, err, rcoord.ErrUnknownOutcome)
-		end()
-		time.Sleep(time.Second)
-		require.Equal(w, "2", w.text("data"))
 	})
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
-	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rwatch"
 )
 
@@ -24,24 +23,6 @@ func TestTransactionsOnOneKeyFailTogetherInAnOutage(t *testing.T) {
 		for i := range calls {
 			calls[i] = start(sell)
 		}
-		var slowest time.Duration
-		for _, call := range calls {
-			require.ErrorIs(w, w.returns(time.Hour, call), rcoord.ErrUnavailable)
-			slowest = max(slowest, call.at.Sub(began))
-		}
-		require.LessOrEqual(w, slowest, 4*time.Second)
-	})
-}
-
-// The same goes for the Extends of one hold.
-func TestExtendsOfOneHoldFailTogetherInAnOutage(t *testing.T) {
-	bubble(t, func(w *world) {
-		c := w.client()
-		_, h, err := rlock.New(c.Client, name, rlock.WithFixedTTL(time.Hour)).Lock(w.ctx)
-		require.NoError(w, err)
-		defer w.begin(blackHole, c)()
-		extend := func() error { return h.Extend(w.ctx, time.Hour) }
-		began, calls := time.Now(), []*call{start(extend), start(extend), start(extend)}
 		var slowest time.Duration
 		for _, call := range calls {
 			require.ErrorIs(w, w.returns(time.Hour, call), rcoord.ErrUnavailable)
@@ -75,5 +56,18 @@ func TestOneBrokenConnectionFailsNoTransactionThatWaitsItsTurn(t *testing.T) {
 		next := start(func() error { return sellOne(w.ctx, c) })
 		require.ErrorIs(w, w.returns(time.Minute, slow), rcoord.ErrUnavailable)
 		require.NoError(w, w.returns(time.Minute, next))
+	})
+}
+
+func TestTransactionFailsWithin4sInAnOutage(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
+		c := w.client()
+		w.begin(o, c)
+		require.ErrorIs(w, w.returns(4*time.Second, start(func() error {
+			return errorOf(rwatch.Do(w.ctx, c.Client, []string{name}, func(_ context.Context, tx *rwatch.Tx) error {
+				tx.Queue(tx.B().Incr().Key(name).Build())
+				return nil
+			}))
+		})), rcoord.ErrUnavailable)
 	})
 }
