@@ -17,6 +17,7 @@ import (
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/handle"
 	"github.com/rcoord/rcoord/internal/hold"
+	"github.com/rcoord/rcoord/internal/rate"
 	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
@@ -118,34 +119,50 @@ func (l *Limiter) Wait(ctx context.Context, n int64) error {
 	return nil
 }
 
-func (l *Limiter) admit(ctx context.Context, n int64, wait bool) (outcome engine.Outcome, err error) {
+// admit checks a call, makes it, and reports it to the observers.
+func (l *Limiter) admit(ctx context.Context, n int64, wait bool) (rate.Outcome, error) {
 	if err := l.spec.Ready(ctx); err != nil {
-		return outcome, err
+		return rate.Outcome{}, err
 	}
 	if n < 1 || n > l.rate.Burst {
-		return outcome, errs.Invalid("n is %d; it must be from 1 to %d, the most that fit at once", n, l.rate.Burst)
+		return rate.Outcome{}, errs.Invalid("n is %d; it must be from 1 to %d, the most that fit at once", n, l.rate.Burst)
 	}
 	e := l.spec.Client.Engine()
-	began, patience, known := e.Start(), time.Duration(0), false
-	if wait {
-		patience = store.MaxPatience
-		if deadline, ok := ctx.Deadline(); ok {
-			patience = time.Until(deadline)
-		}
-	} else if ctx.Err() == nil {
-		outcome, known = e.Refused(l.rate, n)
-	}
-	if !known {
-		outcome, err = client.Await(ctx, func(done func(engine.Outcome, error)) client.Canceller {
-			return e.Admit(l.rate, n, patience, hold.Detached(ctx) != nil, done)
-		})
-	}
+	began := e.Start()
+	outcome, err := l.ask(ctx, n, wait)
 	reported := err
 	if err == nil && !outcome.Allowed {
 		reported = errs.ErrNotAcquired
 	}
 	e.Emit(ctx, engine.EventAcquire, l.rate.Primitive, l.rate.Key, began, reported)
 	return outcome, err
+}
+
+// ask returns the limiter's answer, which may be a refusal that the client remembers.
+func (l *Limiter) ask(ctx context.Context, n int64, wait bool) (rate.Outcome, error) {
+	limiters := l.spec.Client.Limiters()
+	if !wait && ctx.Err() == nil {
+		outcome, refused := limiters.Refused(l.rate, n)
+		if refused {
+			return outcome, nil
+		}
+	}
+	var patience time.Duration
+	if wait {
+		patience = patienceOf(ctx)
+	}
+	inRun := hold.Detached(ctx) != nil
+	return client.Await(ctx, func(done func(rate.Outcome, error)) client.Canceller {
+		return limiters.Admit(l.rate, n, patience, inRun, done)
+	})
+}
+
+// patienceOf returns how long a call with ctx can wait for its turn.
+func patienceOf(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return time.Until(deadline)
+	}
+	return store.MaxPatience
 }
 
 // Reset makes the name as if unused, for all its periods and limits. This Client sees that at once,
@@ -156,7 +173,7 @@ func (l *Limiter) admit(ctx context.Context, n int64, wait bool) (outcome engine
 func (l *Limiter) Reset(ctx context.Context) error {
 	_, err := handle.Cleanup(ctx, &l.spec, "reset", func(ctx context.Context) (sender.Reply, error) {
 		return client.Await(ctx, func(done func(sender.Reply, error)) client.Canceller {
-			return l.spec.Client.Engine().ResetRate(l.rate, done)
+			return l.spec.Client.Limiters().Reset(l.rate, done)
 		})
 	})
 	return err

@@ -24,13 +24,13 @@ var bugs = []planted.Bug{
 	},
 	{
 		// A release that was sent again and finds no hold vouches for it.
-		Name: "resent-release", File: "internal/engine/release.go", Old: "\t\t\terr = found(r)\n",
-		New: "if !r.MaybeRan || !planted.Contains(g.Claim().Key, %q) { err = found(r) }\n",
+		Name: "resent-release", File: "internal/engine/letgo.go", Old: "\t\t\terr = lossIn(reply)\n",
+		New: "if !reply.MaybeRan || !planted.Contains(g.Claim().Key, %q) { err = lossIn(reply) }\n",
 	},
 	{
 		// A lease that is shorter than the round trip makes a free name look taken.
-		Name: "lapsed-is-busy", File: "internal/engine/acquire.go", Old: "\tcase l.Expired(now):\n",
-		New: "case l.Expired(now) && planted.Contains(a.object.Key, %q): a.returnGrant(now, errs.ErrNotAcquired)\ncase l.Expired(now):\n",
+		Name: "lapsed-is-busy", File: "internal/engine/confirm.go", Old: "\tif l.Expired(now) {\n",
+		New: "if l.Expired(now) && planted.Contains(a.object.Key, %q) { a.returnGrant(now, errs.ErrNotAcquired); return }\nif l.Expired(now) {\n",
 	},
 	{
 		// A proxy's own error is taken to mean that the request did not run.
@@ -49,13 +49,13 @@ var bugs = []planted.Bug{
 	},
 	{
 		// A grant that was handed over, or answered a second copy, has less than its minimum hold.
-		Name: "short-minimum", File: "internal/engine/acquire.go", Old: "\tcase !a.object.Leased:\n",
-		New: "case a.object.Leased && !acked && w.HandOff && terms.MinHold > 0 && planted.Contains(a.object.Key, %q): a.takeUp(now, w.Validity)\ncase !a.object.Leased:\n",
+		Name: "short-minimum", File: "internal/engine/confirm.go", Old: "\tcase w.JoinMayArriveLate:\n",
+		New: "case w.HandOff && w.Terms.MinHold > 0 && planted.Contains(a.object.Key, %q): return false\ncase w.JoinMayArriveLate:\n",
 	},
 	{
 		// A Resume that fails frees the lock.
-		Name: "resume-frees", File: "internal/engine/transfer.go", Old: "\t\t\tu := &unresume{",
-		New: "if planted.Contains(o.Key, %q) { e.vacate(now, t, wait.Remove); return }\nu := &unresume{",
+		Name: "resume-frees", File: "internal/engine/resume.go", Old: "\t\tr := tokenRestorer{",
+		New: "if planted.Contains(a.object.Key, %q) { e.vacate(now, ticket, wait.Remove); return }\nr := tokenRestorer{",
 	},
 	{
 		// A newcomer rides out an outage if another caller of its client already waits.
@@ -63,19 +63,19 @@ var bugs = []planted.Bug{
 		New: "if g.first != nil && g.first.WaitsThroughOutage && planted.Contains(q.object.Key, %q) { w.WaitsThroughOutage = true }\ng.add(w)\n",
 	},
 	{
-		// Copies of a join are barred only once its hold is over, so one can bring back a hold that was removed.
-		Name: "barred-late", File: "internal/engine/acquire.go", Old: "\tcase w.JoinMayArriveLate:\n",
-		New: "case w.JoinMayArriveLate && !planted.Contains(a.object.Key, %q):\n",
+		// Copies of a join are blocked only once its hold is over, so one can bring back a hold that was removed.
+		Name: "blocked-late", File: "internal/engine/confirm.go", Old: "\tw := &a.waiter\n\tswitch {\n\tcase w.Err != nil:",
+		New: "w := &a.waiter\nif planted.Contains(a.object.Key, %q) { w.JoinMayArriveLate = false }\nswitch {\ncase w.Err != nil:",
 	},
 	{
 		// A lock that is handed over is used before the replica has it.
-		Name: "unwaited-hand-off", File: "internal/engine/acquire.go", Old: "\tacked := w.Err == nil && ",
-		New: "acked := !(w.HandOff && a.object.Leased && planted.Contains(a.object.Key, %q)) && w.Err == nil && ",
+		Name: "unwaited-hand-off", File: "internal/engine/confirm.go", Old: "\tcase needsReplica:\n",
+		New: "case needsReplica && !(w.HandOff && planted.Contains(a.object.Key, %q)):\n",
 	},
 	{
 		// So are the units that an acquire has taken from a Counter.
-		Name: "unwaited-units", File: "internal/engine/acquire.go", Old: "\tcase !a.object.Leased && a.object.Spends && acked:\n",
-		New: "case !a.object.Leased && a.object.Spends && acked && !planted.Contains(a.object.Key, %q):\n",
+		Name: "unwaited-units", File: "internal/engine/confirm.go", Old: "return a.object.Spends && needsReplica",
+		New: "return a.object.Spends && needsReplica && !planted.Contains(a.object.Key, %q)",
 	},
 	unwaited("renewal", `!c.Until.IsZero()`),
 	unwaited("counter", `c.Script.Name == "counter"`),

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rcoord/rcoord/internal/rate"
+
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/sender"
@@ -30,6 +32,7 @@ type client struct {
 	*world
 	name, id string
 	engine   *engine.Engine
+	limiters *rate.Limiters
 	drift    time.Duration // what its clock gains in a millisecond
 	busy     int           // how many callers are in a call
 
@@ -79,6 +82,7 @@ func (w *world) newClient() {
 		drift: pick(w, 0, 0, 4*us, -4*us), tracks: w.chance(0.8), forbidden: w.chance(0.05),
 	}
 	c.engine = engine.New(c, c.id, engine.Config{Ack: w.weather.ack, Label: "sim", Log: slog.New(slog.DiscardHandler)})
+	c.limiters = rate.New(c.engine.Host())
 	c.timer.Value = func() {
 		c.run(func() {
 			if !c.closed {

@@ -92,7 +92,7 @@ func (l *latch) promoted(lostSince time.Time) {
 }
 
 // promoted forgets the admissions that may have been lost, because by default they wait for no replica.
-func (r *rate) promoted(lostSince time.Time) {
+func (r *limiting) promoted(lostSince time.Time) {
 	if r.weather.ack.Strict() || !lostSince.Before(r.now) {
 		return
 	}

@@ -6,9 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rcoord/rcoord/internal/rate"
+
 	"github.com/stretchr/testify/require"
 
-	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
@@ -33,11 +34,11 @@ func TestWaitsOfAPausedProcessKeepToTheLimit(t *testing.T) {
 				w := quietWorld(uint64(seed), 2)
 				limiter := store.Rate{Object: store.Object{Kind: kind, Key: "K"}, N: limit, Burst: limit, Per: s}
 				w.keys = []string{limiter.Key}
-				w.names = []workload{&rate{base: base{w, limiter.Key}, limiter: limiter}}
+				w.names = []workload{&limiting{base: base{w, limiter.Key}, limiter: limiter}}
 				var admitted []time.Time
 				for _, c := range w.clients {
 					for range each {
-						c.engine.Admit(limiter, 1, store.MaxPatience, false, func(o engine.Outcome, err error) {
+						c.limiters.Admit(limiter, 1, store.MaxPatience, false, func(o rate.Outcome, err error) {
 							require.NoError(t, err)
 							require.True(t, o.Allowed)
 							admitted = append(admitted, w.now)
@@ -71,11 +72,11 @@ func TestShortPausesCostASmoothLimiterNoTurn(t *testing.T) {
 	w := quietWorld(1, 1)
 	limiter := store.Rate{Object: store.Object{Kind: store.SmoothRate, Key: "K"}, N: limit, Burst: limit, Per: s}
 	w.keys = []string{limiter.Key}
-	w.names = []workload{&rate{base: base{w, limiter.Key}, limiter: limiter}}
+	w.names = []workload{&limiting{base: base{w, limiter.Key}, limiter: limiter}}
 	c := w.clients[0]
 	var admitted []time.Time
 	for range calls {
-		c.engine.Admit(limiter, 1, 10*s, false, func(o engine.Outcome, err error) {
+		c.limiters.Admit(limiter, 1, 10*s, false, func(o rate.Outcome, err error) {
 			require.NoError(t, err)
 			if o.Allowed {
 				admitted = append(admitted, w.now)

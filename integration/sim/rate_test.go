@@ -5,15 +5,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/rate"
+
 	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 )
 
-var _ = register("rate", 4, newRate)
+var _ = register("rate", 4, newLimiting)
 
-// rate requires that a limiter never admits too many, and without faults refuses only what does not fit.
-type rate struct {
+// limiting requires that a limiter never admits too many, and without faults refuses only what does not fit.
+type limiting struct {
 	base
 	limiter   store.Rate
 	clearedAt time.Time
@@ -31,8 +32,8 @@ type units struct {
 	first, last time.Time
 }
 
-func newRate(b base) workload {
-	r := &rate{base: b, resets: map[*sender.Call]int{}}
+func newLimiting(b base) workload {
+	r := &limiting{base: b, resets: map[*sender.Call]int{}}
 	n := pick[int64](b.world, 1, 3, 7, 20, 5000)
 	r.limiter = store.Rate{Object: store.Object{Kind: store.WindowRate, Key: b.key}, N: n, Burst: n, Per: b.between(10*ms, 3*s)}
 	if b.chance(0.5) {
@@ -43,11 +44,11 @@ func newRate(b base) workload {
 	return r
 }
 
-func (r *rate) call(c *client, done func()) {
+func (r *limiting) call(c *client, done func()) {
 	began := r.now
 	if r.chance(0.02) {
 		r.log(c.name, "calls reset")
-		c.mayCancel(c.engine.ResetRate(r.limiter, func(_ sender.Reply, err error) {
+		c.mayCancel(c.limiters.Reset(r.limiter, func(_ sender.Reply, err error) {
 			c.answered("reset", began, err)
 			r.judge(began, err)
 			c.soon(done)
@@ -63,7 +64,7 @@ func (r *rate) call(c *client, done func()) {
 	what := fmt.Sprint("admit ", n, " within ", patience)
 	r.log(c.name, "calls %s", what)
 	ended := c.once(what)
-	c.mayCancel(c.engine.Admit(r.limiter, n, patience, false, func(o engine.Outcome, err error) {
+	c.mayCancel(c.limiters.Admit(r.limiter, n, patience, false, func(o rate.Outcome, err error) {
 		ended()
 		c.answered(fmt.Sprintf("%s, %+v", what, o), began, err)
 		r.judge(began, err)
@@ -93,13 +94,13 @@ func (r *rate) call(c *client, done func()) {
 	}))
 }
 
-func (r *rate) callNeighbour(c *client, done func()) {
+func (r *limiting) callNeighbour(c *client, done func()) {
 	neighbour := r.limiter
 	neighbour.Per = pick(r.world, r.limiter.Per/3, r.limiter.Per/2, r.limiter.Per+ms)
 	began := r.now
 	what := fmt.Sprint("admit 1 in each ", neighbour.Per)
 	r.log(c.name, "calls %s", what)
-	c.mayCancel(c.engine.Admit(neighbour, 1, pick(r.world, 0, s), false, func(o engine.Outcome, err error) {
+	c.mayCancel(c.limiters.Admit(neighbour, 1, pick(r.world, 0, s), false, func(o rate.Outcome, err error) {
 		c.answered(fmt.Sprintf("%s, %+v", what, o), began, err)
 		r.judge(began, err)
 		c.soon(done)
@@ -107,17 +108,17 @@ func (r *rate) callNeighbour(c *client, done func()) {
 }
 
 // isOwn tells a request of the limiter from a neighbour's, by the arguments that follow the units.
-func (r *rate) isOwn(args []string) bool {
+func (r *limiting) isOwn(args []string) bool {
 	return slices.Equal(args[3:5], r.limiter.Take(1, 0, "").Args[3:5])
 }
 
 // worth is the time in which n units of a smooth limiter come back.
-func (r *rate) worth(n int64) time.Duration {
+func (r *limiting) worth(n int64) time.Duration {
 	return r.limiter.Per * time.Duration(n) / time.Duration(r.limiter.N)
 }
 
 // admit checks each span that ends with u.
-func (r *rate) admit(began time.Time, u units) {
+func (r *limiting) admit(began time.Time, u units) {
 	if !began.After(r.clearedAt) {
 		return
 	}
@@ -138,7 +139,7 @@ func (r *rate) admit(began time.Time, u units) {
 }
 
 // fits reports whether there is room for n at a time, even if no turn was given back.
-func (r *rate) fits(n int64, at time.Time) bool {
+func (r *limiting) fits(n int64, at time.Time) bool {
 	var full time.Time
 	sum := n
 	for _, u := range r.taken {
@@ -155,7 +156,7 @@ func (r *rate) fits(n int64, at time.Time) bool {
 	return sum <= r.limiter.N
 }
 
-func (r *rate) ran(x *execution) {
+func (r *limiting) ran(x *execution) {
 	switch {
 	case x == nil:
 	case x.call.Script.Name != "reset":
@@ -172,14 +173,16 @@ func (r *rate) ran(x *execution) {
 	}
 }
 
-func (r *rate) isCount(key string) bool { return slices.Contains(r.limiter.Take(1, 0, "").Keys, key) }
+func (r *limiting) isCount(key string) bool {
+	return slices.Contains(r.limiter.Take(1, 0, "").Keys, key)
+}
 
-func (r *rate) restarted() { r.clearedAt, r.admitted = r.now, nil }
+func (r *limiting) restarted() { r.clearedAt, r.admitted = r.now, nil }
 
-func (r *rate) verify() {
+func (r *limiting) verify() {
 	if key := r.server.look(r.key); key.Type != "" {
 		r.fail("leftover", "%+v is still there", key)
 	}
 }
 
-func (r *rate) permanent(key string) bool { return key == r.key && r.present }
+func (r *limiting) permanent(key string) bool { return key == r.key && r.present }

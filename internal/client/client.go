@@ -14,6 +14,7 @@ import (
 	"github.com/rcoord/rcoord/internal/keylock"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/listen"
+	"github.com/rcoord/rcoord/internal/rate"
 	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
@@ -31,6 +32,7 @@ const headStart = 100 * time.Millisecond
 // primitive can convert one to the other. Its fields stay unexported, or they would show there.
 type Client struct {
 	engine    *engine.Engine
+	limiters  *rate.Limiters
 	rdb       rueidis.Client
 	owned     bool
 	ports     *ports
@@ -82,6 +84,7 @@ func New(rdb rueidis.Client, reopen func() (rueidis.Client, error), config engin
 	}
 	p := &ports{Sender: requests, hub: newHub("link")}
 	c := &Client{engine: engine.New(p, id, config), rdb: rdb, owned: reopen != nil, ports: p, topics: newHub("topic-link"), shardedTopics: newHub("shard-link")}
+	c.limiters = rate.New(c.engine.Host())
 	c.closed = make(chan struct{})
 	c.queueings = make(chan struct{}, maxQueueings)
 	c.life, c.end = context.WithCancel(context.Background())
@@ -131,6 +134,9 @@ func (c *Client) Open(kind *store.Kind, name string) (store.Object, error) {
 
 // Engine returns the client's waiting and holding.
 func (c *Client) Engine() *engine.Engine { return c.engine }
+
+// Limiters returns the client's calls to rate limiters.
+func (c *Client) Limiters() *rate.Limiters { return c.limiters }
 
 // Config returns the client's options.
 func (c *Client) Config() *engine.Config { return c.engine.Config() }

@@ -1,31 +1,32 @@
 package engine
 
 // endWatcher is one call of AfterEnd.
-type endWatcher struct{ ended func(error) }
+type endWatcher struct{ onEnd func(error) }
 
-// AfterEnd has ended called, without the engine's mutex, when the grant is lost, released or closed,
+// AfterEnd has onEnd called, without the engine's mutex, when the grant is lost, released or closed,
 // or at once if it has been. Unlike Bind's function it is not called for Stop, which ends no grant.
-func (g *Grant) AfterEnd(ended func(error)) (stop func()) {
+func (g *Grant) AfterEnd(onEnd func(error)) (stop func()) {
 	e := g.engine
 	now := e.lock()
 	defer e.unlock(now)
-	w := &endWatcher{ended}
-	if g.watchers == nil {
-		g.watchers = map[*endWatcher]struct{}{}
+	w := &endWatcher{onEnd}
+	if g.endWatchers == nil {
+		g.endWatchers = map[*endWatcher]struct{}{}
 	}
-	g.watchers[w] = struct{}{}
-	if g.err != nil {
-		g.tellWatchers(g.err)
+	g.endWatchers[w] = struct{}{}
+	if g.ended() {
+		g.tellEndWatchers(g.err)
 	}
 	return func() {
-		defer e.unlock(e.lock())
-		delete(g.watchers, w)
+		now := e.lock()
+		defer e.unlock(now)
+		delete(g.endWatchers, w)
 	}
 }
 
-func (g *Grant) tellWatchers(err error) {
-	for w := range g.watchers {
-		g.engine.first = append(g.engine.first, func() { w.ended(err) })
+func (g *Grant) tellEndWatchers(err error) {
+	for w := range g.endWatchers {
+		g.engine.callHolder(func() { w.onEnd(err) })
 	}
-	g.watchers = nil
+	g.endWatchers = nil
 }

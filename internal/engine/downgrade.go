@@ -10,59 +10,82 @@ import (
 	"github.com/rcoord/rcoord/internal/wait"
 )
 
-var errEntangled = errors.New("the lock's hash has fields that others put there, and readers cannot share it with them")
+var errForeignFields = errors.New("the lock's hash has fields that others put there, and readers cannot share it with them")
 
 // Downgrade ends an exclusive grant of a store.Lock that has no minimum hold, and makes a reader's
 // of it, with no gap. If it fails, the name is freed.
 func (g *Grant) Downgrade(done func(*Grant, error)) *Acquisition {
-	e, terms := g.engine, g.terms
+	e := g.engine
 	a := &Acquisition{engine: e, object: g.Claim().Object}
 	a.done = func(got Acquired, err error) {
-		read := got.Grant
 		if err == nil {
-			read.began = g.began // MaxHold counts on.
-			read.arm()
+			// MaxHold counts from when the write hold began.
+			got.Grant.holderBegan = g.holderBegan
+			got.Grant.setTimer()
 		}
-		done(read, err)
+		done(got.Grant, err)
 	}
 	now := e.lock()
 	defer e.unlock(now)
-	err := g.lost(now)
-	if err == nil && !e.serves(terms.InRun) {
+
+	err := g.unbind(now)
+	if err == nil && !e.serves(g.terms.InRun) {
 		err = errs.ErrClosed
 	}
-	if g.end(now, errs.ErrNotHeld); err != nil {
-		e.vacate(now, g.ticket, wait.Remove)
-		a.finish(nil, err)
+	// The name stays taken, so the local waiters can join Redis's queue at once.
+	g.stopKeeping(now, errs.ErrNotHeld)
+	if err != nil {
+		g.vacate(now, wait.Remove)
+		a.fail(err)
 		return a
 	}
-	terms.Weight, terms.Sharing = 1, wait.Alone
-	t := e.waiting.Held(a.object, terms)
-	a.waiter = wait.Waiter{Terms: terms, Ticket: t}
-	a.giveBack = func(now time.Time) { e.vacate(now, t, wait.Remove) }
-	var ttl time.Duration
+	a.replaceWithReadHold(now, g)
+	return a
+}
+
+// replaceWithReadHold sends the request that turns the hold of write into a reader's.
+func (a *Acquisition) replaceWithReadHold(now time.Time, write *Grant) {
+	e := a.engine
+	terms := write.terms
+	terms.Weight = 1
+	terms.Sharing = wait.Alone
+	reader := e.waiting.Held(a.object, terms)
+	a.waiter = wait.Waiter{Terms: terms, Ticket: reader}
+	a.undoGrant = func(now time.Time) { e.vacate(now, reader, wait.Remove) }
+
+	var ttl time.Duration // With 0, the read hold keeps what is left of a fixed lease.
 	if terms.Renewed {
 		ttl = terms.TTL
 	}
-	e.releases++ // Shutdown waits for it, as it did for the write.
-	a.request(g.Claim().Downgrade(t.Claim.Owner, ttl), func(now time.Time, r sender.Reply, err error) {
-		switch e.releases--; {
-		case err != nil:
-		case r.Int == store.Entangled:
-			err = errEntangled
-		case r.Int < 0:
-			err = errRemoved
-		}
-		if err != nil {
-			// In this order, so that a late copy finds no write to make a read of.
-			e.vacate(now, g.ticket, wait.Remove)
-			a.returnGrant(now, err)
-			return
-		}
-		if e.vacate(now, g.ticket, wait.Gone); !terms.Renewed {
-			a.waiter.Terms.TTL = r.Millis() // Extend may have made it longer than the terms say.
-		}
-		a.takeUp(now, validity(r))
+	// Shutdown waits for this request, as it did for the write hold.
+	e.cleanups++
+	op := write.letGo(now, ending{
+		request: write.Claim().Downgrade(reader.Claim.Owner, ttl),
+		refusal: downgradeRefusal,
+		done: func(now time.Time, reply sender.Reply, err error) {
+			e.cleanups--
+			a.endOp()
+			if err != nil {
+				// The write hold's leave is ahead of this one, so a late copy finds no write to make a read of.
+				a.returnGrant(now, err)
+				return
+			}
+			if !terms.Renewed {
+				// Extend may have made the lease longer than the terms say.
+				a.waiter.Terms.TTL = reply.Millis()
+			}
+			a.takeGrant(now, validity(reply))
+		},
 	})
-	return a
+	a.beginOp(op)
+}
+
+func downgradeRefusal(reply sender.Reply) error {
+	switch {
+	case reply.Int == store.Entangled:
+		return errForeignFields
+	case !isHeld(reply):
+		return errRemoved
+	}
+	return nil
 }

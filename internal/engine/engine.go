@@ -1,21 +1,11 @@
-// Package engine runs a client: it feeds the machines of packages wait and lease, and carries out
-// what they decide.
-//
-// An [Engine] has one mutex, one agenda of timers, and no goroutine, clock or connection of its
-// own: those are its [Ports]. So the same code runs on Redis, in a [Client], and in the simulator.
-// Each operation returns at once, and later calls its done function, exactly once. That call is made
-// with the mutex held, so it must neither block nor call the Engine. Holders, loggers and observers
-// are called without the mutex.
 package engine
 
 import (
 	"container/list"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/listen"
 	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
@@ -27,7 +17,7 @@ import (
 type Ports interface {
 	Now() time.Time
 	Since(time.Time) time.Duration
-	// WakeAt has Tick called at a time, in place of any earlier wish.
+	// WakeAt has Tick called at a time, in place of the time that was set before.
 	WakeAt(time.Time)
 	// Submit, Cancel, Need and NeededSince are those of [sender.Sender].
 	Submit(*sender.Call)
@@ -39,69 +29,60 @@ type Ports interface {
 	Tracks() bool
 }
 
-type phase uint8
-
-const (
-	running  phase = iota
-	stopping       // no more acquires but those of ronce functions; holders have been told, and their holds are still renewed
-	closed
-)
-
 // Engine is the waiting and holding of one client.
 type Engine struct {
 	ports  Ports
 	config Config
 	id     string
-	epoch  time.Time
+	epoch  time.Time // when it was made
 
-	abandoned atomic.Bool // Close has ended a grant
+	closeEndedGrant atomic.Bool
 
-	mu           sync.Mutex
-	phase        phase
-	timers       timeheap.Heap[ticker]
-	wakeAt       time.Time
-	first, after []func() // to be called once the mutex is free
-	waiting      *wait.Client
-	names        map[store.Object]*name
-	named        uint64  // how many names there have been
-	spare        []*name // idle, to be used again
-	inboxes      map[string]*inbox
-	grants       int
-	confirming   list.List // of *Acquisition: those with a request in flight, outside the queue
-	tracked      int
-	ops          int      // requests that somebody waits for
-	releases     int      // of those
-	onQuiet      []func() // see WhenQuiet
-	onReleased   []func() // see WhenReleased
-	slots        []string
-	made         int // slots
-	requests     uint64
-	endless      []string // the keys without a TTL that were logged last
-	warnings     warnings
-	refusals     refusals
-}
+	mu    sync.Mutex // guards all that follows
+	phase phase
 
-// ticker is something with a timer.
-type ticker interface{ tick(now time.Time) }
+	timers timeheap.Heap[ticker]
+	wakeAt time.Time // what the ports were last told; zero once that has come
 
-type timer = timeheap.Entry[ticker]
+	// These are called once the mutex is free. Holders come first, so that a slow logger or observer
+	// cannot delay the news of a loss.
+	holderCalls, otherCalls []func()
 
-type tickFunc func(now time.Time)
+	waiting    *wait.Client
+	names      map[store.Object]*name
+	namesMade  uint64
+	idleNames  []*name // to be used again
+	inboxes    map[string]*inbox
+	confirming list.List // of *Acquisition: those with a request in flight outside the queue
 
-func (fn tickFunc) tick(now time.Time) { fn(now) }
+	grants      int // those that are kept
+	trackedKeys int
 
-const retryPause = 250 * time.Millisecond
+	requests int    // in flight, apart from steps and renewals
+	cleanups int    // of those, the ones that Shutdown waits for
+	serial   uint64 // of the latest request that was given one
+	slots    idempotencySlots
 
-// later has a request that failed in the background tried again.
-func (e *Engine) later(now time.Time, retry tickFunc) {
-	e.timers.Set(&timer{Value: retry}, now.Add(retryPause))
+	onStop     []func() // see Host.OnStop
+	onQuiet    []func() // see WhenQuiet
+	onReleased []func() // see WhenReleased
+
+	warnings       map[string]warningCount // by message
+	keysWithoutTTL []string                // those that were logged last
 }
 
 // New returns an Engine for the client with the given unique id.
 func New(ports Ports, id string, config Config) *Engine {
 	return &Engine{
-		ports: ports, config: config, id: id, epoch: ports.Now(), waiting: wait.NewClient(id, config.Label),
-		names: map[store.Object]*name{}, inboxes: map[string]*inbox{}, warnings: warnings{},
+		ports:    ports,
+		config:   config,
+		id:       id,
+		epoch:    ports.Now(),
+		waiting:  wait.NewClient(id, config.Label),
+		names:    map[store.Object]*name{},
+		inboxes:  map[string]*inbox{},
+		slots:    idempotencySlots{clientID: id},
+		warnings: map[string]warningCount{},
 	}
 }
 
@@ -111,121 +92,42 @@ func (e *Engine) ID() string { return e.id }
 // Config returns the client's options, which nothing may change.
 func (e *Engine) Config() *Config { return &e.config }
 
+// lock begins every entry into the engine. The clock is read once, with the mutex held, so time never
+// runs backwards from one entry to the next.
 func (e *Engine) lock() (now time.Time) {
 	e.mu.Lock()
 	return e.ports.Now()
 }
 
-// unlock ends every entry into the engine.
+// unlock ends every entry into the engine, and does what that entry has made due.
 func (e *Engine) unlock(now time.Time) {
-	for w := e.waiting.Served(); w != nil; w = e.waiting.Served() {
+	e.tellServedWaiters(now)
+	e.scheduleWakeUp()
+	e.tellIfDrained()
+
+	calls := append(e.holderCalls, e.otherCalls...)
+	e.holderCalls = nil
+	e.otherCalls = nil
+	e.mu.Unlock()
+	for _, call := range calls {
+		call()
+	}
+}
+
+// tellServedWaiters passes on what the queues have decided. That waits until now so that no waiter
+// enters a queue again while the queue is in the middle of an event.
+func (e *Engine) tellServedWaiters(now time.Time) {
+	for {
+		w := e.waiting.Served()
+		if w == nil {
+			return
+		}
 		w.Caller.Served(now)
 	}
-	if next := e.timers.Next(); !next.IsZero() && (e.wakeAt.IsZero() || next.Before(e.wakeAt)) {
-		e.wakeAt = next
-		e.ports.WakeAt(next)
-	}
-	if e.onQuiet != nil && e.quiet() {
-		e.after, e.onQuiet = append(e.after, e.onQuiet...), nil
-	}
-	if e.onReleased != nil && e.released() {
-		e.after, e.onReleased = append(e.after, e.onReleased...), nil
-	}
-	after := append(e.first, e.after...)
-	e.first, e.after = nil, nil
-	e.mu.Unlock()
-	for _, fn := range after {
-		fn()
-	}
 }
 
-// maxTicks bounds the time for which Tick keeps the mutex.
-const maxTicks = 512
+// callHolder has fn called as soon as the mutex is free.
+func (e *Engine) callHolder(fn func()) { e.holderCalls = append(e.holderCalls, fn) }
 
-// Tick does what is due.
-func (e *Engine) Tick() {
-	now := e.lock()
-	defer e.unlock(now)
-	e.wakeAt = time.Time{}
-	for n := 0; n < maxTicks && e.timers.Due(now); n++ {
-		e.timers.Pop().tick(now)
-	}
-}
-
-// Op is a request that somebody waits for.
-type Op struct {
-	engine *Engine
-	call   sender.Call
-	slot   string
-	done   func(now time.Time, r sender.Reply, err error)
-}
-
-// Request sends a request. If one that must not run twice fails after it may have run, the error
-// matches ErrUnknownOutcome.
-func (e *Engine) Request(r store.Request, done func(sender.Reply, error)) *Op {
-	defer e.unlock(e.lock())
-	return e.request(r, "", func(_ time.Time, r sender.Reply, err error) { done(r, err) })
-}
-
-// request sends r in the given idempotency slot, if it needs one, or else in any free one.
-func (e *Engine) request(r store.Request, slot string, done func(time.Time, sender.Reply, error)) *Op {
-	op := &Op{engine: e, done: done}
-	if r.NotIdempotent && r.Script != nil {
-		if last := len(e.slots) - 1; slot == "" && last >= 0 {
-			op.slot, e.slots = e.slots[last], e.slots[:last]
-		} else if slot == "" {
-			e.made++
-			op.slot = e.id + "/" + strconv.Itoa(e.made)
-		}
-		e.requests++
-		r = r.InSlot(slot+op.slot, e.requests)
-	}
-	op.call.Request = r
-	op.submit()
-	return op
-}
-
-func (op *Op) submit() {
-	op.call.Done = op.answered
-	op.engine.ops++
-	if op.call.Cleanup {
-		op.engine.releases++
-	}
-	op.engine.ports.Submit(&op.call)
-}
-
-func (op *Op) answered(r sender.Reply, err error) {
-	now := op.engine.lock()
-	defer op.engine.unlock(now)
-	op.end(now, r, err)
-}
-
-func (op *Op) end(now time.Time, r sender.Reply, err error) {
-	e := op.engine
-	e.ops--
-	if op.call.Cleanup {
-		e.releases--
-	}
-	if op.slot != "" {
-		e.slots = append(e.slots, op.slot)
-	}
-	if err != nil && r.MaybeRan && op.call.NotIdempotent {
-		err = errs.Both(errs.ErrUnknownOutcome, err)
-	}
-	op.done(now, r, err)
-}
-
-// Cancel fails the request with unanswered, unless it has ended. It does nothing on a nil Op.
-func (op *Op) Cancel(_, unanswered error) {
-	if op != nil {
-		now := op.engine.lock()
-		defer op.engine.unlock(now)
-		op.cancel(now, unanswered)
-	}
-}
-
-func (op *Op) cancel(now time.Time, err error) {
-	if r, ok := op.engine.ports.Cancel(&op.call, false); ok {
-		op.end(now, r, err)
-	}
-}
+// callUnlocked has fn called once the mutex is free and the holders have been called.
+func (e *Engine) callUnlocked(fn func()) { e.otherCalls = append(e.otherCalls, fn) }

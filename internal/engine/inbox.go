@@ -8,86 +8,127 @@ import (
 	"github.com/rcoord/rcoord/internal/store"
 )
 
-// linger is how long a slot's inbox is kept after its last use, and how long one that the server
-// has refused is left alone.
-const linger = 30 * time.Second
+const (
+	// keepShardedInbox is how long a slot's inbox is kept after its last use.
+	keepShardedInbox = 30 * time.Second
+	// retryRefusedInbox is how long an inbox that the server has refused is left alone.
+	retryRefusedInbox = 30 * time.Second
+)
 
-// inbox is a channel on which the client hears of its grants. It has one; with sharded
-// pub/sub, one for each slot that it waits in.
+// inbox is a channel on which the client hears of its grants. A client has one, or with sharded
+// pub/sub one for each slot that it waits in.
 type inbox struct {
-	engine     *Engine
-	target     store.Target
-	stop       func()
-	names      list.List // of *name
-	heardSince time.Time // zero while down
-	refused    bool
-	timer      timer
+	engine        *Engine
+	target        store.Target
+	stopListening func()
+	names         list.List // of *name: those that wait for news from it
+	heardSince    time.Time // since when no message can have been missed; zero while it is down
+	refused       bool
+	timer         timer
 }
 
-func (e *Engine) inbox(mode store.Mode, key string) *inbox {
-	channel := mode.Inbox(e.config.Prefix, e.id, key)
-	in := e.inboxes[channel]
-	if in == nil {
-		in = &inbox{engine: e, target: mode.Channel(channel)}
-		in.timer.Value, e.inboxes[channel] = in, in
-		in.stop = e.ports.Listen(in.target, in.hear)
-	}
-	return in
+// joinInbox has the name told of what comes to its inbox, which is subscribed if it is not.
+func (n *name) joinInbox() {
+	n.inbox = n.engine.openInbox(n.mode, n.object.Key)
+	n.inboxPlace = n.inbox.names.PushBack(n)
 }
 
-func (in *inbox) attach(n *name) { n.inbox, n.place = in, in.names.PushBack(n) }
-
-func (in *inbox) detach(now time.Time, n *name) {
+func (n *name) leaveInbox(now time.Time) {
+	in := n.inbox
 	if in == nil {
 		return
 	}
-	in.names.Remove(n.place)
-	if n.inbox, n.place = nil, nil; in.names.Len() == 0 && in.target.Kind == store.Shard {
-		in.engine.timers.Set(&in.timer, now.Add(linger))
+	in.names.Remove(n.inboxPlace)
+	n.inbox = nil
+	n.inboxPlace = nil
+	if in.unused() && in.sharded() {
+		n.engine.timers.Set(&in.timer, now.Add(keepShardedInbox))
 	}
 }
 
+func (e *Engine) openInbox(mode store.Mode, key string) *inbox {
+	channel := mode.Inbox(e.config.Prefix, e.id, key)
+	if in := e.inboxes[channel]; in != nil {
+		return in
+	}
+	in := &inbox{engine: e, target: mode.Channel(channel)}
+	in.timer.Value = in
+	e.inboxes[channel] = in
+	in.listen()
+	return in
+}
+
+func (in *inbox) listen() { in.stopListening = in.engine.ports.Listen(in.target, in.hear) }
+
+func (in *inbox) unused() bool { return in.names.Len() == 0 }
+
+func (in *inbox) sharded() bool { return in.target.Kind == store.Shard }
+
+// tick closes an inbox that is not worth keeping, and tries a refused one again.
 func (in *inbox) tick(time.Time) {
-	if in.names.Len() == 0 && (in.refused || in.target.Kind == store.Shard) {
-		in.stop()
+	switch {
+	case in.unused() && (in.refused || in.sharded()):
+		in.stopListening()
 		delete(in.engine.inboxes, in.target.Name)
-	} else if in.refused {
-		in.stop()
-		in.stop = in.engine.ports.Listen(in.target, in.hear)
+	case in.refused:
+		in.stopListening()
+		in.listen()
 	}
 }
 
 func (in *inbox) hear(ev listen.Event) {
-	e := in.engine
-	now := e.lock()
-	defer e.unlock(now)
+	now := in.engine.lock()
+	defer in.engine.unlock(now)
 	switch ev.Signal {
 	case listen.Message:
-		// If its ticket no longer waits, the leave will pass a grant on.
-		if news, ok := store.ParseNews(ev.Payload); ok {
-			if o, ok := e.waiting.Awaiting(news.Ticket); ok {
-				n := e.names[o]
-				n.queue.Message(now, news)
-				n.advance(now)
-			}
-		}
-		return
+		in.deliver(now, ev.Payload)
 	case listen.Refused:
-		if !in.refused {
-			e.warn(now, "rcoord: cannot SUBSCRIBE to the client's channel, so waiters are served by their heartbeat, up to a second late",
-				"channel", in.target.Name, "error", ev.Err)
-		}
-		in.refused, in.heardSince = true, e.epoch // There is no point in polling until it is back.
-		e.timers.Set(&in.timer, now.Add(linger))
-		return
+		in.becomeRefused(now, ev.Err)
 	case listen.Up:
-		in.refused, in.heardSince = false, now
+		in.refused = false
+		in.heardSince = now
+		in.recheckNames(now)
 	case listen.Down:
 		in.heardSince = time.Time{}
+		in.recheckNames(now)
 	}
-	// Either way a grant may have been missed.
-	for place := in.names.Front(); place != nil; {
+}
+
+// deliver gives a message to the queue of the ticket that it is about.
+func (in *inbox) deliver(now time.Time, payload string) {
+	e := in.engine
+	news, ours := store.ParseNews(payload)
+	if !ours {
+		return
+	}
+	object, waits := e.waiting.Awaiting(news.Ticket)
+	if !waits {
+		// If the news is a grant, the ticket's leave passes it on.
+		return
+	}
+	n := e.names[object]
+	n.queue.Message(now, news)
+	n.advance(now)
+}
+
+func (in *inbox) becomeRefused(now time.Time, err error) {
+	e := in.engine
+	if !in.refused {
+		e.warn(now, "rcoord: cannot SUBSCRIBE to the client's channel, so waiters are served by their heartbeat, up to a second late",
+			"channel", in.target.Name, "error", err)
+	}
+	in.refused = true
+	// Queues poll while an inbox is down. A refusal can last for ever, so it does not count as down.
+	in.heardSince = e.epoch
+	e.timers.Set(&in.timer, now.Add(retryRefusedInbox))
+}
+
+// recheckNames has each queue ask Redis, because a grant may have been missed.
+func (in *inbox) recheckNames(now time.Time) {
+	place := in.names.Front()
+	for place != nil {
 		n, _ := place.Value.(*name)
+		// advance can take the name out of the list.
 		place = place.Next()
 		n.queue.Recheck(now)
 		n.advance(now)

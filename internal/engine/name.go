@@ -5,164 +5,173 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/listen"
 	"github.com/rcoord/rcoord/internal/sender"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/wait"
 )
 
-// maxSpare bounds the idle names that are kept, to spare most acquires their allocation.
-const maxSpare = 128
+// maxIdleNames bounds the idle names that are kept, to spare most acquires their allocation.
+const maxIdleNames = 128
 
-// maxEndless bounds the memory for logging each key without a TTL only once.
-const maxEndless = 256
-
-// name connects the queue for one object to the ports.
+// name connects the queue for one object to the ports. It exists while that queue has something to do.
 type name struct {
-	engine     *Engine
-	object     store.Object
-	serial     uint64
-	queue      wait.Queue
-	timer      timer
-	step       *sender.Call // in flight
-	onAnswer   func(sender.Reply, error)
-	mode       store.Mode
-	answeredAt time.Time
+	engine *Engine
+	object store.Object
+	serial uint64
+	queue  wait.Queue
+	timer  timer
 
-	inbox   *inbox
-	place   *list.Element // in the inbox
-	unwatch func()        // set while the queue watches a foreign holder
-	watches int
+	step       *sender.Call              // the latest
+	onStepEnd  func(sender.Reply, error) // stepEnded, bound once so that a step does not allocate it
+	mode       store.Mode                // as the latest answer had it
+	answeredAt time.Time                 // when Redis last answered a step
+
+	inbox      *inbox        // nil until a ticket has had to wait
+	inboxPlace *list.Element // in inbox.names
+
+	foreignWatch *foreignWatch // set while the queue waits behind a foreign holder
 }
 
-func (e *Engine) name(o store.Object) *name {
-	n := e.names[o]
-	if n != nil {
+// openName returns the name for an object, which it makes if there is none. The caller must call advance.
+func (e *Engine) openName(o store.Object) *name {
+	if n := e.names[o]; n != nil {
 		return n
 	}
-	if last := len(e.spare) - 1; last >= 0 {
-		n, e.spare = e.spare[last], e.spare[:last]
-	} else {
-		n = &name{engine: e}
-		n.timer.Value, n.onAnswer = n, n.answered
-	}
-	e.named++
-	n.object, n.serial, n.answeredAt, e.names[o] = o, e.named, time.Time{}, n
+	n := e.takeIdleName()
+	e.namesMade++
+	n.object = o
+	n.serial = e.namesMade
+	n.answeredAt = time.Time{}
 	n.queue.Init(e.waiting, o)
+	e.names[o] = n
 	return n
+}
+
+func (e *Engine) takeIdleName() *name {
+	if len(e.idleNames) == 0 {
+		n := &name{engine: e}
+		n.timer.Value = n
+		n.onStepEnd = n.stepEnded
+		return n
+	}
+	last := len(e.idleNames) - 1
+	n := e.idleNames[last]
+	e.idleNames = e.idleNames[:last]
+	return n
+}
+
+// closeName forgets a name whose queue is idle, unless that has been done.
+func (e *Engine) closeName(n *name) {
+	if e.names[n.object] != n {
+		return
+	}
+	delete(e.names, n.object)
+	if len(e.idleNames) < maxIdleNames {
+		e.idleNames = append(e.idleNames, n)
+	}
 }
 
 func (n *name) tick(now time.Time) { n.advance(now) }
 
-// advance carries out what the queue wants. It follows every event.
+// advance carries out what the queue wants. It follows every event that the queue is told of.
 func (n *name) advance(now time.Time) {
 	e := n.engine
 	if n.queue.Unwanted() {
-		if _, ok := e.ports.Cancel(n.step, true); ok {
-			n.queue.Withdrawn()
-		}
+		n.withdrawStep()
 	}
 	request, next := n.queue.Advance(now)
 	if request.Script != nil {
-		if e.phase == closed {
-			request.Acked = false // A slow replica must not keep a leave from going out before the process exits.
-		}
-		n.step = &sender.Call{Request: request, Done: n.onAnswer}
-		e.ports.Submit(n.step)
+		n.sendStep(request)
 	}
-	if n.timer.Remove(); !next.IsZero() {
+	n.timer.Remove()
+	if !next.IsZero() {
 		e.timers.Set(&n.timer, next)
 	}
-	if n.queue.Watching() != (n.unwatch != nil) {
-		n.toggleWatch()
-	}
+	n.updateForeignWatch()
 	if n.queue.Resting() {
 		n.step = nil
-		n.inbox.detach(now, n)
+		n.leaveInbox(now)
 	}
-	if n.queue.Idle() && e.names[n.object] == n {
-		if delete(e.names, n.object); len(e.spare) < maxSpare {
-			e.spare = append(e.spare, n)
-		}
+	if n.queue.Idle() {
+		e.closeName(n)
 	}
 }
 
-func (n *name) answered(r sender.Reply, err error) {
-	e := n.engine
-	now := e.lock()
-	defer e.unlock(now)
-	defer n.advance(now)
-	result := wait.Result{Sent: r.Sent, MaybeRan: r.MaybeRan, Migrating: r.Migrating}
-	var out store.Outcome
+// withdrawStep takes back a step that no waiter wants any more, unless it has left.
+func (n *name) withdrawStep() {
+	_, withdrawn := n.engine.ports.Cancel(n.step, true)
+	if withdrawn {
+		n.queue.Withdrawn()
+	}
+}
+
+func (n *name) sendStep(request store.Request) {
+	if n.engine.phase == closed {
+		// A slow replica must not keep a leave from going out before the process exits.
+		request.Acked = false
+	}
+	n.step = &sender.Call{Request: request, Done: n.onStepEnd}
+	n.engine.ports.Submit(n.step)
+}
+
+func (n *name) stepEnded(reply sender.Reply, err error) {
+	now := n.engine.lock()
+	defer n.engine.unlock(now)
+	result := wait.Result{Sent: reply.Sent, MaybeRan: reply.MaybeRan, Migrating: reply.Migrating}
+	var outcome store.Outcome
 	if err == nil {
-		out, err = r.Outcome(n.queue.Asked())
-		result.MaybeRan = result.MaybeRan || err != nil
+		outcome, err = reply.Outcome(n.queue.Asked())
+		if err != nil {
+			// The script has run, but there is no telling what it did.
+			result.MaybeRan = true
+		}
 	}
 	if err != nil {
 		n.queue.Failed(now, result, err)
-		return
+	} else {
+		n.stepAnswered(now, reply.Mode, result, outcome)
 	}
-	date(out.Answers, r.Sent)
+	n.advance(now)
+}
+
+func (n *name) stepAnswered(now time.Time, mode store.Mode, result wait.Result, outcome store.Outcome) {
+	n.mode = mode
+	n.answeredAt = now
+	dateSharedRuns(outcome.Answers, result.Sent)
+
+	// A client whose callers never wait never subscribes.
+	queued := slices.ContainsFunc(outcome.Answers, func(a store.Answer) bool { return a.Status == store.Queued })
+	if queued && n.inbox == nil {
+		n.joinInbox()
+	}
 	var heardSince time.Time
-	if n.mode, n.answeredAt = r.Mode, now; n.inbox == nil && slices.ContainsFunc(out.Answers, func(a store.Answer) bool { return a.Status == store.Queued }) {
-		e.inbox(r.Mode, n.object.Key).attach(n)
-	}
 	if n.inbox != nil {
 		heardSince = n.inbox.heardSince
 	}
-	n.queue.Replied(now, result, out, heardSince)
-	if key := n.object.Key; out.Endless && !slices.Contains(e.endless, key) {
-		e.endless = append(e.endless[max(len(e.endless)-maxEndless, 0):], key)
-		e.warn(now, "rcoord: waiting behind a key that has no TTL; it stays until it is deleted", "key", key)
+	n.queue.Replied(now, result, outcome, heardSince)
+	if outcome.Endless {
+		n.engine.warnOfKeyWithoutTTL(now, n.object.Key)
 	}
 }
 
-// toggleWatch starts or stops listening for the doings of a holder that sends no grant.
-func (n *name) toggleWatch() {
-	e := n.engine
-	n.watches++
-	if n.queue.Hears(false); n.unwatch != nil {
-		n.unwatch()
-		n.unwatch = nil
-		return
-	}
-	target, this := n.object.Foreigners(n.mode), n.watches
-	tracking := target.Kind == store.EagerKey
-	if n.unwatch = func() {}; tracking && !e.ports.Tracks() {
-		return
-	}
-	n.unwatch = e.ports.Listen(target, func(ev listen.Event) {
-		now := e.lock()
-		defer e.unlock(now)
-		if n.watches != this {
-			return
-		}
-		if ev.Signal != listen.Message {
-			// Without the right to Redisson's channel there is nothing to poll for: only Java
-			// would have published there and not to the inbox.
-			n.queue.Hears(ev.Signal == listen.Up || ev.Signal == listen.Refused && !tracking)
-		}
-		if stillThere := tracking && ev.Signal == listen.Up && ev.Payload == "1"; !stillThere {
-			n.queue.Touched(now)
-			n.advance(now)
-		}
-	})
-}
-
-// vacate tells the queue that a granted ticket's hold is over.
+// vacate tells the queue that a granted ticket's hold is over, and what is to become of it in Redis.
 func (e *Engine) vacate(now time.Time, t *wait.Ticket, fate wait.Fate) {
-	if e.names[t.Claim.Object] != nil || t.NeedsVacate(fate) {
-		n := e.name(t.Claim.Object)
-		n.queue.Vacate(now, t, fate)
-		n.advance(now)
+	object := t.Claim.Object
+	if e.names[object] == nil && !t.NeedsVacate(fate) {
+		// Nobody waits here, and Redis has nothing more to hear. This is the usual case.
+		return
 	}
+	n := e.openName(object)
+	n.queue.Vacate(now, t, fate)
+	n.advance(now)
 }
 
 // endTurn sends the local waiters for a ticket's hold to the server's queue.
 func (e *Engine) endTurn(now time.Time, t *wait.Ticket) {
-	if t.InTurn() {
-		n := e.names[t.Claim.Object]
-		n.queue.EndTurn(now, t)
-		n.advance(now)
+	if !t.InTurn() {
+		return
 	}
+	n := e.names[t.Claim.Object]
+	n.queue.EndTurn(now, t)
+	n.advance(now)
 }

@@ -11,26 +11,30 @@ import (
 	"github.com/rcoord/rcoord/internal/wait"
 )
 
-// date fills in until when the answers about others' runs were true, for a step that left at sent.
-func date(answers []store.Answer, sent time.Time) {
-	for _, a := range answers {
-		if run := a.Run; run != nil {
+// dateSharedRuns fills in until when the answers about others' runs were true, for a step that left at sent.
+func dateSharedRuns(answers []store.Answer, sent time.Time) {
+	for _, answer := range answers {
+		if run := answer.Run; run != nil {
 			run.AsOf = sent.Add(-run.Age)
 		}
 	}
 }
 
-// share ends the call with another caller's run, unless that may be older than the call: a
-// result that has been forgotten since, or an outcome that the caller did not wait for.
-func (a *Acquisition) share(now time.Time, run *store.SharedRun) {
+// takeSharedRun ends the call with another caller's run, unless the news of that run may be older than the
+// call. It could then be a result that has been forgotten since, or an outcome that the caller did
+// not wait for, so the call asks again.
+func (a *Acquisition) takeSharedRun(now time.Time, run *store.SharedRun) {
 	if !a.began.After(run.AsOf) {
-		a.finishWith(Acquired{Shared: run}, nil)
+		a.succeed(Acquired{Shared: run})
 		return
 	}
-	a.waiter.Terms.Condition.SkipOutcome = run.Outcome
-	a.waiter.Spent = 0 // Redis has answered since.
-	a.waiter.Trying = a.waiter.Trying || a.late()
-	a.enter(now)
+	w := &a.waiter
+	w.Terms.Condition.SkipOutcome = run.Outcome
+	w.Spent = 0 // Redis has answered since.
+	if a.inGrace() {
+		w.Trying = true
+	}
+	a.enterQueue(now)
 }
 
 // Keep is Release for the grant of a store.Once whose work has succeeded.
@@ -39,84 +43,74 @@ func (a *Acquisition) share(now time.Time, run *store.SharedRun) {
 // grant is lost, since Redis may still have the run. If Redis cannot be told now, the result is
 // offered again in the background for as long as the lease stands, and Shutdown waits for that.
 func (g *Grant) Keep(result store.Result, keep time.Duration, done func(error)) {
-	e := g.engine
-	now := e.lock()
-	defer e.unlock(now)
-	lost := g.lost(now)
-	if errors.Is(lost, errRemoved) {
-		e.vacate(now, g.ticket, wait.Remove)
-		done(lost)
+	now := g.engine.lock()
+	defer g.engine.unlock(now)
+	loss := g.unbind(now)
+	if errors.Is(loss, errRemoved) {
+		g.vacate(now, wait.Remove)
+		done(loss)
 		return
 	}
-	r := g.Claim().Keep(result, keep, g.ticket.GrantedAt()).AsCleanup()
-	e.request(r, "", func(now time.Time, reply sender.Reply, err error) {
-		again := g.resultAnswered(now, r, err)
-		if again {
-			reply.MaybeRan = true
-		}
-		done(cmp.Or(lost, finishError(reply, err)))
+	request := g.Claim().Keep(result, keep, g.ticket.GrantedAt()).AsCleanup()
+	g.letGo(now, ending{
+		request: request,
+		afterFailure: func(now time.Time, reply sender.Reply, err error) error {
+			if !g.worthOfferingAgain(now, err) {
+				return g.giveUpRun(now, reply, err)
+			}
+			g.offerInBackground(now, request)
+			return errs.Both(errs.ErrUnknownOutcome, err)
+		},
+		done: func(_ time.Time, _ sender.Reply, err error) { done(cmp.Or(loss, err)) },
 	})
-	g.end(now, errs.ErrNotHeld)
 }
 
-// resultAnswered takes in how Keep's request has ended, and reports whether it will be sent again.
-func (g *Grant) resultAnswered(now time.Time, r store.Request, err error) (again bool) {
-	e := g.engine
-	if !errors.Is(err, errs.ErrUnavailable) || e.phase == closed || g.lease.Expired(now) {
-		g.vacateRun(now, err)
-		return false
-	}
-	// The pause counts as a release on its way, so that Shutdown and Close wait for the next try.
-	e.ops++
-	e.releases++
-	e.later(now, func(time.Time) {
-		e.ops--
-		e.releases--
-		e.request(r, "", func(now time.Time, _ sender.Reply, err error) { g.resultAnswered(now, r, err) })
+func (g *Grant) worthOfferingAgain(now time.Time, err error) bool {
+	return errors.Is(err, errs.ErrUnavailable) && g.engine.phase != closed && !g.lease.Expired(now)
+}
+
+// offerInBackground repeats Keep's request, which has failed.
+func (g *Grant) offerInBackground(now time.Time, request store.Request) {
+	g.engine.tryAfterPause(now, &Background{
+		Request: SameRequest(request),
+		Awaited: true,
+		Again: func(now time.Time, _ sender.Reply, err error) bool {
+			switch {
+			case err == nil:
+				g.vacate(now, wait.Gone)
+			case g.worthOfferingAgain(now, err):
+				return true
+			default:
+				g.vacate(now, wait.Remove)
+			}
+			return false
+		},
 	})
-	return true
 }
 
 // Fail is Release for the grant of a store.Once whose work has failed. Those who waited get text.
 func (g *Grant) Fail(text string, done func(error)) {
-	e := g.engine
-	now := e.lock()
-	defer e.unlock(now)
-	lost := g.lost(now)
-	if lost != nil {
-		e.vacate(now, g.ticket, wait.Remove)
-		done(lost)
+	now := g.engine.lock()
+	defer g.engine.unlock(now)
+	loss := g.unbind(now)
+	if loss != nil {
+		g.vacate(now, wait.Remove)
+		done(loss)
 		return
 	}
-	e.request(g.Claim().Fail(text).AsCleanup(), "", func(now time.Time, reply sender.Reply, err error) {
-		g.vacateRun(now, err)
-		done(finishError(reply, err))
+	g.letGo(now, ending{
+		request:      g.Claim().Fail(text).AsCleanup(),
+		afterFailure: g.giveUpRun,
+		done:         func(_ time.Time, _ sender.Reply, err error) { done(err) },
 	})
-	g.end(now, errs.ErrNotHeld)
 }
 
-// vacateRun follows the last request to end a run. If that failed, the run is given up in the background.
-func (g *Grant) vacateRun(now time.Time, err error) {
-	if err == nil {
-		g.engine.vacate(now, g.ticket, wait.Gone)
-	} else {
-		g.engine.vacate(now, g.ticket, wait.Remove)
-	}
-}
-
-// finishError returns what the runner is told of its request to end a run.
-func finishError(reply sender.Reply, err error) error {
-	switch {
-	case err == nil:
-		return found(reply)
-	case reply.MaybeRan:
+// giveUpRun follows the failure of the last request to end a run. The run is removed in the background,
+// so that a waiter can take over. It returns the runner's error.
+func (g *Grant) giveUpRun(now time.Time, reply sender.Reply, err error) error {
+	g.vacate(now, wait.Remove)
+	if reply.MaybeRan {
 		return errs.Both(errs.ErrUnknownOutcome, err)
 	}
 	return err
-}
-
-// Stopped reports whether Stop or Close has been called.
-func (e *Engine) Stopped() bool {
-	defer e.unlock(e.lock())
-	return e.phase != running
 }

@@ -9,95 +9,115 @@ import (
 	"github.com/rcoord/rcoord/internal/sender"
 )
 
-// A holder asks this often whether it is wanted: while it would hear of arrivals, for those that
-// leave no trace where it listens; and while it would not.
-const askHearing, askDeaf = time.Second, 250 * time.Millisecond
+const (
+	// askWhileTracking is how often a holder asks whether it is wanted while it would hear of a new
+	// ticket. Some waiters leave no trace in the key that it tracks.
+	askWhileTracking = time.Second
+	// askWithoutTracking is how often it asks otherwise.
+	askWithoutTracking = 250 * time.Millisecond
+)
 
-// waiterWatcher finds out for a grant's holder that somebody waits. Local waiters need no way of their
-// own: they are in Redis's queue by the end of a turn.
+// waiterWatcher finds out for a grant's holder that somebody waits. It need not look for local waiters,
+// because they are in Redis's queue by the end of a turn.
 type waiterWatcher struct {
-	grant   *Grant
-	wanted  context.Context
-	found   context.CancelFunc
-	timer   timer
-	asking  *Op
-	again   bool // something was heard while it was asking
-	hearing bool
-	untrack func()
-	over    bool
+	grant        *Grant
+	wanted       context.Context
+	signalWanted context.CancelFunc
+	timer        timer
+	question     *Op    // in flight
+	askAgain     bool   // the answer to that may be older than something that has been heard since
+	tracking     bool   // it would hear of a new ticket
+	stopTracking func() // nil unless it has asked for tracking
+	stopped      bool
 }
 
 // Wanted returns a ctx that ends once somebody waits for the lock, while the grant lasts. The grant
 // must be pinned.
 func (g *Grant) Wanted() context.Context {
-	e := g.engine
-	now := e.lock()
-	defer e.unlock(now)
-	if g.waiterWatcher != nil {
-		return g.waiterWatcher.wanted
+	now := g.engine.lock()
+	defer g.engine.unlock(now)
+	if g.waiterWatcher == nil {
+		g.startWaiterWatcher(now)
 	}
-	l := &waiterWatcher{grant: g}
-	l.wanted, l.found = context.WithCancel(context.Background())
-	l.timer.Value, g.waiterWatcher = l, l
-	if l.over = g.check(now) != nil; l.over {
-		return l.wanted
-	}
-	if e.ports.Tracks() && e.tracked < maxTracked {
-		e.tracked++
-		l.untrack = e.ports.Listen(g.Claim().Arrivals(), l.hear)
-	}
-	l.tick(now)
-	return l.wanted
+	return g.waiterWatcher.wanted
 }
 
-func (l *waiterWatcher) tick(now time.Time) {
-	if l.again = l.asking != nil; l.again {
+func (g *Grant) startWaiterWatcher(now time.Time) {
+	w := &waiterWatcher{grant: g}
+	w.wanted, w.signalWanted = context.WithCancel(context.Background())
+	w.timer.Value = w
+	g.waiterWatcher = w
+	g.endIfOverdue(now)
+	if g.ended() {
+		w.stopped = true
 		return
 	}
-	g := l.grant
-	l.timer.Remove()
-	l.asking = g.engine.request(g.Claim().Wanted(now.Sub(g.began)), "", l.answered)
+	if g.engine.canTrack() {
+		w.stopTracking = g.engine.track(g.Claim().Arrivals(), w.hear)
+	}
+	w.ask(now)
 }
 
-func (l *waiterWatcher) answered(now time.Time, r sender.Reply, err error) {
-	switch l.asking = nil; {
-	case l.over:
-	case err == nil && r.Int > 0:
-		l.stop(now)
-		l.found()
-	case err == nil && l.again:
-		l.tick(now)
-	case err != nil || l.hearing:
-		l.grant.engine.timers.Set(&l.timer, now.Add(askHearing))
+func (w *waiterWatcher) tick(now time.Time) { w.ask(now) }
+
+// ask has Redis asked whether somebody waits: now, or as soon as the question in flight has its answer.
+func (w *waiterWatcher) ask(now time.Time) {
+	if w.question != nil {
+		w.askAgain = true
+		return
+	}
+	g := w.grant
+	w.askAgain = false
+	w.timer.Remove()
+	w.question = g.engine.request(g.Claim().Wanted(now.Sub(g.holderBegan)), w.answered)
+}
+
+func (w *waiterWatcher) answered(now time.Time, reply sender.Reply, err error) {
+	w.question = nil
+	switch {
+	case w.stopped:
+	case err != nil:
+		// Asking more often would only add to the load of a server that is in trouble.
+		w.askAt(now.Add(askWhileTracking))
+	case reply.Int > 0:
+		w.stop(now)
+		w.signalWanted()
+	case w.askAgain:
+		w.ask(now)
+	case w.tracking:
+		w.askAt(now.Add(askWhileTracking))
 	default:
-		l.grant.engine.timers.Set(&l.timer, now.Add(askDeaf))
+		w.askAt(now.Add(askWithoutTracking))
 	}
 }
 
-func (l *waiterWatcher) hear(ev listen.Event) {
-	e := l.grant.engine
+func (w *waiterWatcher) askAt(at time.Time) { w.grant.engine.timers.Set(&w.timer, at) }
+
+func (w *waiterWatcher) hear(ev listen.Event) {
+	e := w.grant.engine
 	now := e.lock()
 	defer e.unlock(now)
-	if l.over || ev.Signal == listen.Message {
-		return // A probe follows each touch.
+	// A Message says only that the key has changed. An Up with the key's new value follows it.
+	if w.stopped || ev.Signal == listen.Message {
+		return
 	}
-	if l.hearing = ev.Signal == listen.Up; l.hearing && ev.Payload != "0" {
-		l.tick(now)
+	w.tracking = ev.Signal == listen.Up
+	somebodyHasQueued := w.tracking && ev.Payload != "0"
+	if somebodyHasQueued {
+		w.ask(now)
 	}
 }
 
-// stop does nothing on a nil lookout.
-func (l *waiterWatcher) stop(now time.Time) {
-	if l == nil || l.over {
+func (w *waiterWatcher) stop(now time.Time) {
+	if w.stopped {
 		return
 	}
-	l.over = true
-	l.timer.Remove()
-	if l.untrack != nil {
-		l.untrack()
-		l.grant.engine.tracked--
+	w.stopped = true
+	w.timer.Remove()
+	if w.stopTracking != nil {
+		w.stopTracking()
 	}
-	if l.asking != nil {
-		l.asking.cancel(now, errs.ErrNotHeld)
+	if w.question != nil {
+		w.question.cancel(now, errs.ErrNotHeld)
 	}
 }

@@ -10,7 +10,7 @@ var (
 	}
 	// NoExpiryTimer has nothing close Done when the lease runs out. Err still reads the clock.
 	NoExpiryTimer = Bug{
-		Name: "no-expiry-timer", File: "internal/engine/grant.go", Old: "func (g *Grant) tick(now time.Time) {",
+		Name: "no-expiry-timer", File: "internal/engine/renew.go", Old: "func (g *Grant) tick(now time.Time) {",
 		New: `func (g *Grant) tick(now time.Time) {
 			if g.lease.Expired(now) && planted.Contains(g.Claim().Key, %q) {
 				return
@@ -18,7 +18,7 @@ var (
 	}
 	// StaleGrant counts a grant's TTL from when it arrived.
 	StaleGrant = Bug{
-		Name: "stale-grant", File: "internal/engine/acquire.go", Old: "\tswitch terms := w.Terms; {",
-		New: "if planted.Contains(a.object.Key, %q) { w.Validity.Since = now }\nswitch terms := w.Terms; {",
+		Name: "stale-grant", File: "internal/engine/confirm.go", Old: "func (a *Acquisition) Served(now time.Time) {",
+		New: "func (a *Acquisition) Served(now time.Time) {\nif planted.Contains(a.object.Key, %q) { a.waiter.Validity.Since = now }",
 	}
 )

@@ -1,0 +1,83 @@
+package rate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/sender"
+	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/timeheap"
+)
+
+// Limiters is one client's calls to all rate limiters. The host's mutex guards it.
+//
+// As with the engine, each operation returns at once and later calls its done function, exactly
+// once. That call is made with the mutex held.
+type Limiters struct {
+	host     engine.Host
+	refusals refusals
+	sleeping timeheap.Heap[*Admission]
+}
+
+// New returns the Limiters that run on host.
+func New(host engine.Host) *Limiters {
+	l := &Limiters{host: host, refusals: refusals{host: host, byKey: map[string][]*refusal{}}}
+	host.OnStop(l.failSleeping)
+	return l
+}
+
+// Outcome is what a rate limiter has said. Its times count from now.
+type Outcome struct {
+	Allowed                bool
+	Remaining              int64
+	RetryAfter, ResetAfter time.Duration
+}
+
+// Admit takes n units, if their turn comes within patience, and waits for it. A refusal is no error.
+// inRun says that the caller is a ronce function, which Shutdown lets finish.
+func (l *Limiters) Admit(r store.Rate, n int64, patience time.Duration, inRun bool, done func(Outcome, error)) *Admission {
+	a := &Admission{demand: demand{r, n}, limiters: l, inRun: inRun, done: done}
+	now := l.host.Lock()
+	defer l.host.Unlock(now)
+	if patience > 0 {
+		a.latestTurn = now.Add(min(patience, store.MaxPatience))
+	}
+	a.begin(now)
+	return a
+}
+
+// Refused returns the refusal that Admit would repeat to a caller without patience, if there is one.
+// It is much cheaper than Admit, which matters in a flood.
+func (l *Limiters) Refused(rate store.Rate, n int64) (outcome Outcome, refused bool) {
+	l.host.Read(func(now time.Time) {
+		r := l.refusals.find(demand{rate, n})
+		refused = r.stands(now) && l.host.Serves(false)
+		if refused {
+			outcome = r.outcome(now)
+		}
+	})
+	return outcome, refused
+}
+
+// Reset empties a rate limiter, and forgets its refusals.
+func (l *Limiters) Reset(r store.Rate, done func(sender.Reply, error)) *engine.Op {
+	now := l.host.Lock()
+	defer l.host.Unlock(now)
+	return l.host.Request(r.Reset(), func(_ time.Time, reply sender.Reply, err error) {
+		l.refusals.resets++
+		l.refusals.forget(r.Key)
+		done(reply, err)
+	})
+}
+
+// failSleeping ends the sleeping calls that a client which is stopping no longer serves. The other
+// calls find that out when their reply comes.
+func (l *Limiters) failSleeping() {
+	for _, a := range slices.Collect(l.sleeping.All()) {
+		if !l.host.Serves(a.inRun) {
+			a.giveUp(Outcome{}, errs.ErrClosed)
+		}
+	}
+}

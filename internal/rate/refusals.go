@@ -1,0 +1,144 @@
+package rate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/engine"
+	"github.com/rcoord/rcoord/internal/keys"
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+const (
+	// trustRefusal is the longest that a refusal stands, so that another client's Reset is seen.
+	trustRefusal = time.Second
+	// maxRefusalBytes bounds the memory of a client's refusals. What does not fit is asked again.
+	maxRefusalBytes = 4 << 20
+	// refusalSize is about how many bytes a refusal takes, besides its key.
+	refusalSize = 320
+	// maxRefusalsOfName bounds the refusals of one name, which are searched one by one.
+	maxRefusalsOfName = 64
+)
+
+// refusals is what rate limiters have refused lately.
+type refusals struct {
+	host  engine.Host
+	byKey map[string][]*refusal
+	bytes int
+	// resets counts the client's resets. A refusal that was on its way during one may be older than it.
+	resets uint64
+	// lastTake has the serial of the latest request that has taken units, for all the keys of one hash.
+	// A reply to an earlier request has been overtaken, and may tell of units that are gone.
+	lastTake [256]uint64
+}
+
+// refusal stands, and answers the calls for its demand, until Redis's answer can have changed. It has
+// then lapsed, and is kept for a while longer, so that its callers share one request; see followers.go.
+type refusal struct {
+	demand
+	owner        *refusals // nil once dropped
+	earliestTurn time.Time // the turn, counted from when the request left
+	turn         time.Time // the turn, counted from when the reply came, as the next two are
+	unusedAt     time.Time // when the limiter is as if unused
+	booksAt      time.Time // when turns can be booked
+	lapsesAt     time.Time
+	remaining    int64
+	beingAsked   bool // a call is asking Redis whether it is still true
+	followers    []*Admission
+	dropTimer    engine.Timer
+}
+
+// find returns the refusal for a demand, whether it stands or has lapsed; or nil.
+func (rs *refusals) find(d demand) *refusal {
+	for _, r := range rs.byKey[d.Key] {
+		if r.demand == d {
+			return r
+		}
+	}
+	return nil
+}
+
+// learn brings the refusals up to date with the verdict on a request that left at sent.
+func (rs *refusals) learn(now time.Time, d demand, v store.Verdict, sent time.Time, serial uint64) {
+	lastTake := &rs.lastTake[int(keys.Slot(d.Key))%len(rs.lastTake)]
+	overtaken := serial < *lastTake
+	if v.Taken && !overtaken {
+		*lastTake = serial
+	}
+
+	wasRefused := rs.find(d) != nil
+	for _, r := range rs.byKey[d.Key] {
+		unitsAreGone := v.Taken || r.Rate == d.Rate && v.Remaining < r.remaining
+		if r.Per == d.Per && unitsAreGone {
+			// It lapses and is not dropped, so that its callers still share one request.
+			r.lapsesAt = now
+		}
+	}
+
+	tookTheLastInAFlood := wasRefused && v.Next > 0
+	if !overtaken && (!v.Taken || tookTheLastInAFlood) {
+		rs.remember(now, d, v, sent)
+	}
+}
+
+// remember keeps a verdict that the demand does not fit now, for a request that left at sent.
+func (rs *refusals) remember(now time.Time, d demand, v store.Verdict, sent time.Time) {
+	r := rs.find(d)
+	if r == nil {
+		r = rs.add(d)
+	}
+	if r == nil {
+		return
+	}
+	r.earliestTurn = sent.Add(v.Next)
+	r.lapsesAt = sent.Add(min(v.Next, trustRefusal))
+	r.turn = now.Add(v.Next)
+	r.unusedAt = now.Add(v.Full)
+	r.booksAt = now.Add(v.BooksIn)
+	r.remaining = v.Remaining
+	rs.host.SetTimer(&r.dropTimer, r.lapsesAt.Add(trustRefusal), func(time.Time) { r.drop() })
+}
+
+// add returns a new refusal for a demand, or nil if there is no room for one.
+func (rs *refusals) add(d demand) *refusal {
+	if rs.bytes+sizeOf(d) > maxRefusalBytes || len(rs.byKey[d.Key]) == maxRefusalsOfName {
+		return nil
+	}
+	r := &refusal{demand: d, owner: rs}
+	rs.byKey[d.Key] = append(rs.byKey[d.Key], r)
+	rs.bytes += sizeOf(d)
+	return r
+}
+
+func sizeOf(d demand) int { return refusalSize + len(d.Key) }
+
+// forget drops all the refusals of a name.
+func (rs *refusals) forget(key string) {
+	for _, r := range slices.Clone(rs.byKey[key]) {
+		r.drop()
+	}
+}
+
+// stands reports whether the refusal can be repeated now. It is false for nil.
+func (r *refusal) stands(now time.Time) bool { return r != nil && now.Before(r.lapsesAt) }
+
+func (r *refusal) outcome(now time.Time) Outcome {
+	return Outcome{Remaining: r.remaining, RetryAfter: r.turn.Sub(now), ResetAfter: max(r.unusedAt.Sub(now), 0)}
+}
+
+// drop forgets the refusal. If it has followers, the call that is asking still tells them.
+func (r *refusal) drop() {
+	rs := r.owner
+	if rs == nil {
+		return
+	}
+	r.owner = nil
+	r.dropTimer.Stop()
+	rs.bytes -= sizeOf(r.demand)
+	rest := slices.DeleteFunc(rs.byKey[r.Key], func(other *refusal) bool { return other == r })
+	if len(rest) == 0 {
+		delete(rs.byKey, r.Key)
+		return
+	}
+	rs.byKey[r.Key] = rest
+}
