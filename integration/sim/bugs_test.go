@@ -44,8 +44,8 @@ var bugs = []planted.Bug{
 	},
 	{
 		// The join of a failed acquire arrives late, and takes for nobody.
-		Name: "no-tombstone", File: "internal/wait/step.go", Old: "\t\tcase t.maybeSent:\n",
-		New: "case t.maybeSent && !planted.Contains(q.object.Key, %q):\n",
+		Name: "no-tombstone", File: "internal/wait/leave.go", Old: "\tcase t.joinUnanswered || t.leaveNeedsTombstone:\n",
+		New: "case (t.joinUnanswered || t.leaveNeedsTombstone) && !planted.Contains(t.Claim.Key, %q):\n",
 	},
 	{
 		// A grant that was handed over, or answered a second copy, has less than its minimum hold.
@@ -59,7 +59,7 @@ var bugs = []planted.Bug{
 	},
 	{
 		// A newcomer rides out an outage if another caller of its client already waits.
-		Name: "newcomer-hangs", File: "internal/wait/queue.go", Old: "\tg.add(w)\n",
+		Name: "newcomer-hangs", File: "internal/wait/enter.go", Old: "\tg.add(w)\n",
 		New: "if g.first != nil && g.first.WaitsThroughOutage && planted.Contains(q.object.Key, %q) { w.WaitsThroughOutage = true }\ng.add(w)\n",
 	},
 	{

@@ -1,32 +1,74 @@
 // Package wait decides how a client waits for one name, for every primitive. A [Queue] is a state
-// machine with no clock, goroutine, lock or I/O: each event is a method, which is given the time,
-// and the caller then carries out what [Queue.Advance] returns.
+// machine with no clock, goroutine, lock or I/O. Each event is a method, which is given the time.
+// After each event the user calls [Queue.Advance], sends the request that it returns, and then
+// tells each waiter that [Client.Served] returns.
 //
-// # Waiters, groups and tickets
+// # Words
 //
-// A Queue has at most one request (a step) in flight. Whatever happens meanwhile goes into the
-// next. So a leave never overtakes its join, and any number of waiters cost one heartbeat.
+//   - A waiter is one call that waits. It is served when it has its result, a grant or an error.
+//   - A ticket is one place in the server's queue, and then the hold that came of it.
+//   - A group is the waiters that share a ticket. A waiter for a fair lock is a group of one.
+//   - A turn is the 5 ms after a grant in which a group passes the lock among its own waiters.
+//   - A step is one request of a queue. It carries moves: joins, tries, checks and leaves.
+//   - A heartbeat is a step that asks about the first tickets that wait. It keeps all the client's
+//     tickets for the name alive in Redis.
+//   - The inbox is the channel on which Redis sends the client messages, such as grants.
+//   - A tombstone makes Redis refuse a copy of a ticket's join that arrives late.
+//   - A foreign holder is another library's, and sends no grant when it releases.
 //
-// Waiters stand in groups, and a group has at most one ticket in the server's queue. A fair
-// waiter is a group of one. Those of the default lock share a group, and pass the lock among
-// themselves for one short turn. A ticket is never used again:
+// # States
 //
-//	unsent -> sent -> queued or polling -> held -> done
+// A ticket is never used again after it has stopped waiting, so an owner is never repeated.
 //
-// and from any of those by way of leaving, if Redis may have something of it.
+//	State    Means                                Goes on to
+//	unsent   its join waits for the next step     sent
+//	sent     its join or try is in flight         queued or polling; unsent if that was not decided
+//	queued   it is in the server's queue          held, by a message or a heartbeat
+//	polling  Redis refused it without a place     sent, with each heartbeat
+//	held     it was granted                       done or leaving, when the hold is over
+//	leaving  Redis has yet to hear of its end     done
+//	done     Redis has nothing more to hear
 //
-// # Why a grant can be trusted
+// The first four states wait. A ticket that waits becomes held when it is granted. If it is given up
+// or Redis drops it, it becomes leaving if Redis may have something of it, and otherwise done.
 //
-// A grant comes in a step's reply or as a message, and states its TTL. It was made after the
-// last request that found the ticket still waiting was sent, so it is good for that TTL from
-// that moment. A client's tickets are served in order, so the answer for its first stands for
-// all. A message stamped earlier than that answer belongs to an earlier copy of the join, and
-// is ignored.
+// A queue has a step in flight, or waits to send the next one, or is resting: no ticket waits and
+// no leave is left to send. A resting queue is idle once no group is in its turn. From a step that
+// fails until the next reply, the queue is also in an outage.
 //
-// # Why nothing is left behind
+// # Invariants
 //
-// A ticket that is given up is followed by a leave, which also passes on a grant that crossed
-// it. If a copy of its join may still be on its way, the leave sets a tombstone.
-// A leave is kept until Redis has taken it, and goes before any heartbeat, which would bring the
-// ticket back to life. Other clients can keep a ticket in Redis through an outage of any length.
+// At most one step is in flight, and whatever happens meanwhile goes into the next. So a leave
+// never overtakes its join, and any number of waiters cost one heartbeat.
+//
+// A group has at most one ticket, and has one exactly when it has waiters and is not in its turn.
+// The method group.updateTicket restores that after a change to the group.
+//
+// A grant is never trusted for longer than Redis keeps it. It comes in a reply or as a message, and
+// states its TTL. Redis made it after the last request that found the ticket still waiting was
+// sent, so it is good for that TTL from that moment. Redis serves a client's tickets in order, so if
+// one still waits, all later ones do too. A message that is stamped earlier than that request's
+// reply belongs to an earlier copy of the join, and is ignored.
+//
+// Nothing is left behind in Redis. A ticket that is given up is followed by a leave, which also
+// passes on a grant that was made meanwhile. If a copy of the join may still be on its way, the
+// leave sets a tombstone. A leave is kept until Redis has taken it, because other clients can keep
+// a ticket in Redis through an outage of any length. It goes before any heartbeat, which would keep
+// the ticket alive.
+//
+// Only a waiter that Redis has told to wait keeps waiting through an outage. Any other waiter fails
+// with the step, so that a call that begins in an outage does not hang. A wait that ends in an
+// outage reports the outage, since the name may no longer be taken.
+//
+// # How a queue takes in a reply
+//
+// [Queue.Replied] reads downwards. The step is over, its leaves are done and any outage ends. Each
+// ticket that the step asked about gets its answer: it is granted, waits on, is sent again, or ends.
+// What those answers prove is then applied to the tickets and waiters that the step did not name.
+// Last, the next heartbeat is scheduled. [Queue.Failed] is the same for a step without a reply.
+//
+// # Counters
+//
+// A Counter's units have no lease, so only a leave brings them back, and only while Redis remembers
+// who took them. The type counter has all the rules that follow, and explains them.
 package wait

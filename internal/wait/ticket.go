@@ -1,23 +1,22 @@
 package wait
 
 import (
-	"cmp"
 	"container/list"
-	"strconv"
 	"time"
 
 	"github.com/rcoord/rcoord/internal/store"
 )
 
-type state uint8
+// ticketState is where a ticket stands. The package comment has the transitions.
+type ticketState uint8
 
 const (
-	unsent  state = iota // to be joined with the next step
-	sent                 // its join is in flight
-	queued               // in the server's queue
-	polling              // refused by a kind that has no queue
-	held                 // granted
-	leaving              // Redis has yet to hear that it is over
+	unsent  ticketState = iota // Its join waits for the next step.
+	sent                       // Its join or try is in flight.
+	queued                     // It is in the server's queue.
+	polling                    // It was refused by a kind that has no queue.
+	held                       // It was granted.
+	leaving                    // Redis has yet to hear that it is over.
 	done
 )
 
@@ -28,69 +27,77 @@ type Ticket struct {
 
 	ttl       time.Duration
 	condition store.Condition
-	state     state
-	maybeSent bool          // a copy of its join may still arrive
-	keep      bool          // its hold is to stay in Redis, so its leave is only a tombstone
-	group     *group        // while it waits, and while it has the turn
-	place     *list.Element // in Queue.waiting
+	state     ticketState
+	group     *group        // set while the ticket waits, and during its turn
+	place     *list.Element // in Queue.refused, once Redis has told the ticket to wait
 
-	since time.Time // any grant was made after this moment,
-	clock int64     // and after this one on the server's clock
+	// joinUnanswered means that a copy of the join got no answer. That copy may have run, or may
+	// still arrive, whatever Redis has said about later copies.
+	joinUnanswered bool
+	// leaveNeedsTombstone asks for a tombstone even if every copy of the join was answered.
+	leaveNeedsTombstone bool
+	// keepsHold means that the hold has to stay in Redis, so the leave is only a tombstone.
+	keepsHold bool
+
+	// Redis cannot have made a grant that counts before earliestGrant, on the local clock, or before
+	// earliestGrantClock, on its own.
+	earliestGrant      time.Time
+	earliestGrantClock int64
 }
 
 // InTurn reports whether local waiters may be waiting for the ticket's hold.
 func (t *Ticket) InTurn() bool { return t.group != nil }
 
 // GrantedAt returns, for a ticket that has been granted, the server's clock when it said so.
-func (t *Ticket) GrantedAt() int64 { return t.clock }
+func (t *Ticket) GrantedAt() int64 { return t.earliestGrantClock }
 
-// Client is what the queues of one client share.
-type Client struct {
-	id, label string
-	number    uint64
-	tickets   map[uint64]*Ticket // those that wait
-	served    []*Waiter
-	told      int // how many of those Served has returned
+// isWaiting reports whether the ticket is unsent, sent, queued or polling.
+func (t *Ticket) isWaiting() bool { return t.state < held }
+
+// wasRefused reports whether the ticket waits, and Redis has told it to.
+func (t *Ticket) wasRefused() bool { return t.place != nil }
+
+// mayBeInRedis reports whether Redis may have a place or a grant for a ticket that waits.
+func (t *Ticket) mayBeInRedis() bool {
+	return t.state == sent || t.state == queued || t.joinUnanswered
 }
 
-// NewClient returns a Client whose owners have the given id and label.
-func NewClient(id, label string) *Client {
-	return &Client{id: id, label: label, tickets: map[uint64]*Ticket{}}
+func (t *Ticket) setEarliestGrant(local time.Time, serverClock int64) {
+	t.earliestGrant = local
+	t.earliestGrantClock = serverClock
 }
 
-func (c *Client) newTicket(o store.Object, terms Terms) *Ticket {
-	c.number++
-	var digits [20]byte
-	owner := c.id + ":" + string(strconv.AppendUint(digits[:0], c.number, 10)) + ":" + cmp.Or(terms.Label, c.label)
-	return &Ticket{Claim: store.Claim{Object: o, Owner: owner, Weight: terms.Weight}, Number: c.number, ttl: terms.TTL, condition: terms.Condition}
-}
-
-// Held returns a ticket, with a new owner, for a hold that does not come through the queue.
-func (c *Client) Held(o store.Object, terms Terms) *Ticket {
-	t := c.newTicket(o, terms)
-	t.state = held
-	return t
-}
-
-// Awaiting returns the object that a ticket waits for, or false if it no longer does.
-func (c *Client) Awaiting(number uint64) (store.Object, bool) {
-	if t := c.tickets[number]; t != nil {
-		return t.Claim.Object, true
+func (t *Ticket) becomeSent(now time.Time) {
+	t.state = sent
+	// If an earlier copy of the join went unanswered, the grant may be as old as that copy.
+	if !t.joinUnanswered || t.earliestGrant.IsZero() {
+		t.earliestGrant = now
 	}
-	return store.Object{}, false
 }
 
-// Served returns the next waiter that has been served, or nil.
-func (c *Client) Served() *Waiter {
-	if c.told == len(c.served) {
-		clear(c.served)
-		c.served, c.told = c.served[:0], 0
-		return nil
+// becomeUndecided takes back becomeSent, for a join that Redis has neither granted nor refused.
+func (t *Ticket) becomeUndecided() {
+	if t.wasRefused() {
+		t.state = polling // The next heartbeat sends its join again.
+	} else {
+		t.state = unsent
 	}
-	c.told++
-	return c.served[c.told-1]
 }
 
+func (t *Ticket) becomeQueued()  { t.state = queued }
+func (t *Ticket) becomePolling() { t.state = polling }
+func (t *Ticket) becomeHeld()    { t.state = held }
+func (t *Ticket) becomeLeaving() { t.state = leaving }
+func (t *Ticket) becomeDone()    { t.state = done }
+
+func (t *Ticket) isDone() bool { return t.state == done }
+
+// move returns the ticket's part in a step.
+func (t *Ticket) move(verb store.Verb) store.Move {
+	return store.Move{Verb: verb, Owner: t.Claim.Owner, TTL: t.ttl, Weight: t.Claim.Weight, Condition: t.condition}
+}
+
+// ticketAt returns the ticket of an element of Queue.refused.
 func ticketAt(e *list.Element) *Ticket {
 	t, _ := e.Value.(*Ticket)
 	return t

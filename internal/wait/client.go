@@ -1,0 +1,66 @@
+package wait
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+// Client is what the queues of one client share.
+type Client struct {
+	id         string
+	label      string
+	lastNumber uint64             // of the newest ticket
+	waiting    map[uint64]*Ticket // the tickets that wait, by number
+	served     []*Waiter
+	returned   int // how many of served the method Served has returned
+}
+
+// NewClient returns a Client whose owners have the given id and label.
+func NewClient(id, label string) *Client {
+	return &Client{id: id, label: label, waiting: map[uint64]*Ticket{}}
+}
+
+// newTicket returns an unsent ticket, whose owner no other ticket has.
+func (c *Client) newTicket(o store.Object, terms Terms) *Ticket {
+	c.lastNumber++
+	var buffer [20]byte // This saves the allocation that FormatUint would make.
+	number := strconv.AppendUint(buffer[:0], c.lastNumber, 10)
+	owner := c.id + ":" + string(number) + ":" + cmp.Or(terms.Label, c.label)
+	return &Ticket{
+		Claim:     store.Claim{Object: o, Owner: owner, Weight: terms.Weight},
+		Number:    c.lastNumber,
+		ttl:       terms.TTL,
+		condition: terms.Condition,
+	}
+}
+
+// Held returns a ticket, with a new owner, for a hold that does not come through the queue.
+func (c *Client) Held(o store.Object, terms Terms) *Ticket {
+	t := c.newTicket(o, terms)
+	t.becomeHeld()
+	return t
+}
+
+// Awaiting returns the object that a ticket waits for, or false if the ticket no longer waits.
+func (c *Client) Awaiting(number uint64) (store.Object, bool) {
+	if t := c.waiting[number]; t != nil {
+		return t.Claim.Object, true
+	}
+	return store.Object{}, false
+}
+
+// Served returns the next waiter that has been served, or nil. A Queue never calls a Caller itself,
+// because the Caller may enter the queue again while the queue is in the middle of an event.
+func (c *Client) Served() *Waiter {
+	if c.returned == len(c.served) {
+		clear(c.served)
+		c.served = c.served[:0]
+		c.returned = 0
+		return nil
+	}
+	w := c.served[c.returned]
+	c.returned++
+	return w
+}

@@ -1,0 +1,98 @@
+package wait
+
+import (
+	"errors"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+const (
+	// deniedLimit is how long waiters keep waiting while an ACL refuses their steps.
+	deniedLimit = 30 * time.Second
+	// newcomerGrace is how long a waiter that entered after a step had left must have waited for
+	// that step's failure to fail it. A younger waiter gets a step of its own.
+	newcomerGrace = 200 * time.Millisecond
+)
+
+// Failed takes in that the step in flight has failed with err. The queue is then in an outage.
+func (q *Queue) Failed(now time.Time, r Result, err error) {
+	q.endStep(r)
+	q.outage.noteFailure(now, err)
+	q.counter.noteFailure(r)
+	lasted := q.outage.lasted(now)
+
+	q.resendUndecidedJoins()
+	q.resendLeaves(err, lasted)
+
+	switch {
+	case isFinal(err, lasted):
+		q.Fail(now, err)
+	case q.counter.isAboutToBeForgotten(now):
+		q.counter.failWaiters(now)
+	default:
+		q.failNewcomers(now, r, err)
+	}
+
+	if q.waitingTickets == 0 && lasted > store.Window {
+		q.outage.slowDown()
+	}
+	q.urgent = false
+	q.heartbeat.reschedule(now.Add(q.outage.pause))
+}
+
+// isTransient reports whether a later step may succeed where one has failed with err.
+func isTransient(err error) bool {
+	return errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrDenied)
+}
+
+// isFinal reports whether err fails even the waiters that wait through an outage.
+func isFinal(err error, lasted time.Duration) bool {
+	if !isTransient(err) {
+		return true
+	}
+	return errors.Is(err, errs.ErrDenied) && lasted > deniedLimit
+}
+
+// resendLeaves puts the leaves of a failed step back, before the newer ones, unless no leave can
+// be expected to succeed.
+func (q *Queue) resendLeaves(err error, lasted time.Duration) {
+	q.leaves = append(q.step.leaves, q.leaves...)
+	q.dropNeedlessLeaves()
+
+	// If Redis answers, and has refused a leave for this long, it will refuse the next one too.
+	keepsRefusing := !isTransient(err) && lasted > store.Window
+	if keepsRefusing || errors.Is(err, errs.ErrClosed) {
+		q.leaves = nil
+	}
+}
+
+// failNewcomers fails the waiters that Redis has not told to wait.
+func (q *Queue) failNewcomers(now time.Time, r Result, err error) {
+	for _, g := range q.allGroups() {
+		for w := g.firstNewcomer(); w != nil; {
+			next := w.next // serve takes w out of the list.
+			switch {
+			case g.trying || w.overdue:
+				g.serve(w, q.counter.addUnknownOutcome(err))
+			case r.Migrating:
+				// Redis has answered, and its answer is to wait until the slot has moved.
+				w.WaitsThroughOutage = true
+			case !w.WaitsThroughOutage && q.failureCountsFor(now, w):
+				g.serve(w, q.counter.addUnknownOutcome(err))
+			}
+			w = next
+		}
+		g.updateTicket(now)
+	}
+}
+
+// failureCountsFor reports whether the step that has failed was a fair attempt for a waiter.
+func (q *Queue) failureCountsFor(now time.Time, w *Waiter) bool {
+	if !w.enteredAt.After(q.step.began) {
+		return true
+	}
+	waited := w.Spent + now.Sub(w.enteredAt)
+	return waited > newcomerGrace
+}

@@ -1,0 +1,77 @@
+package wait
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+// Fate is what is to become of a hold in Redis, once it is over for its holder.
+type Fate uint8
+
+// The fates.
+const (
+	Gone   Fate = iota // Redis no longer has the hold.
+	Remove             // Redis may have the hold, and should not.
+	Keep               // Redis may have the hold, and has to keep it, because it is a minimum hold.
+)
+
+// NeedsVacate reports whether Redis has to be told that the ticket's hold is over.
+func (t *Ticket) NeedsVacate(fate Fate) bool { return fate == Remove || t.joinUnanswered }
+
+// Vacate says that a granted ticket's hold is over.
+func (q *Queue) Vacate(now time.Time, t *Ticket, fate Fate) {
+	q.EndTurn(now, t)
+	t.keepsHold = fate == Keep
+	q.endTicket(now, t, t.NeedsVacate(fate))
+	// Nobody hands the name to a polling ticket, and without tracking nothing says that it is free.
+	if q.foreign.present && !q.foreign.hearsTouches {
+		q.Touched(now)
+	}
+}
+
+// abandon gives up a ticket that waits, and has Redis forget whatever it may have of it.
+func (q *Queue) abandon(now time.Time, t *Ticket) {
+	q.removeTicket(t)
+	q.endTicket(now, t, t.mayBeInRedis())
+}
+
+// endTicket ends a ticket that no longer waits, with a leave if it needs one.
+func (q *Queue) endTicket(now time.Time, t *Ticket, needsLeave bool) {
+	if !needsLeave {
+		t.becomeDone()
+		return
+	}
+	t.becomeLeaving()
+	q.leaves = append(q.leaves, t)
+	// In an outage the leave waits for the pause between steps. The longest pause is only for
+	// leaves that have failed for a long time, so it does not apply to this one.
+	if !q.outage.isActive() {
+		q.urgent = true
+	}
+	q.heartbeat.schedule(now.Add(min(q.outage.pause, maxPause)))
+}
+
+// leaveVerb returns the move that tells Redis that a leaving ticket is over.
+func (t *Ticket) leaveVerb() store.Verb {
+	switch {
+	case t.keepsHold:
+		return store.Tombstone
+	case t.joinUnanswered || t.leaveNeedsTombstone:
+		return store.LeaveTombstone
+	default:
+		return store.Leave
+	}
+}
+
+// dropNeedlessLeaves follows a step without a reply. A ticket that was given up while its join was
+// in that step needs no leave if no copy of the join can have run.
+func (q *Queue) dropNeedlessLeaves() {
+	for _, t := range q.step.joins() {
+		if t.state == leaving && !t.joinUnanswered {
+			t.becomeDone()
+		}
+	}
+	q.leaves = slices.DeleteFunc(q.leaves, (*Ticket).isDone)
+}

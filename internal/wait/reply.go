@@ -1,0 +1,158 @@
+package wait
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rcoord/rcoord/internal/store"
+)
+
+// Replied takes in the reply to the step in flight. heardSince is from when the client's inbox has
+// been heard without a break, or zero while it is not heard.
+func (q *Queue) Replied(now time.Time, r Result, out store.Outcome, heardSince time.Time) {
+	// The step is over: Redis has taken its leaves, and can be reached again.
+	outageErr := q.outageError(now)
+	q.endStep(r)
+	q.outage.end()
+	q.counter.beforeAnswers()
+	for _, t := range q.step.leaves {
+		t.becomeDone()
+	}
+
+	// Only a reply that refuses a ticket says anything about what is in the way.
+	anyRefused := slices.ContainsFunc(out.Answers, isRefusal)
+	if anyRefused {
+		q.refusal = refusal{endless: out.Endless, yielding: out.Yielding}
+	}
+
+	// The tickets get their answers, and those that the step did not name get what follows for them.
+	q.applyLastCheck(r, out)
+	for i, answer := range out.Answers {
+		q.applyAnswer(now, q.step.asked[i], answer, r.Sent, out.Clock)
+	}
+	q.resendUndecidedJoins()
+
+	if !anyRefused && q.refused.Len() > 0 {
+		// Tickets wait, and this reply does not say that the name is still taken. What they know is
+		// from before the outage, if there was one, so for them it lasts until the next step.
+		q.outage.prolong(outageErr)
+	}
+	if !q.outage.isActive() {
+		q.answerNewcomers(now)
+	}
+	q.counter.afterAnswers(r)
+
+	// What is left to send goes at once, and the tickets that wait need a heartbeat.
+	q.urgent = len(q.leaves) > 0 || len(q.unsent) > 0
+	if q.refused.Len() == 0 {
+		return
+	}
+	q.scheduleHeartbeat(now, r, heardSince)
+	if anyRefused {
+		q.scheduleForChange(now, out)
+		q.followForeignHolder(now, out)
+	}
+}
+
+func isRefusal(a store.Answer) bool { return a.Status == store.Queued || a.Status == store.Busy }
+
+// applyLastCheck draws the conclusions for the tickets behind those that a heartbeat checked.
+func (q *Queue) applyLastCheck(r Result, out store.Outcome) {
+	s := &q.step
+	if s.checks == 0 {
+		return
+	}
+	last := s.checks - 1
+	if out.Answers[last].Status != store.Queued {
+		// The tickets behind it may have been granted or dropped too, so ask about more of them at once.
+		q.heartbeat.doubleDepth()
+		q.heartbeat.schedule(s.began)
+		return
+	}
+	// Redis serves a client's tickets in order, so none of the later tickets had been granted either.
+	q.heartbeat.resetDepth()
+	for e := q.refused.Back(); e != nil && ticketAt(e).Number > s.asked[last].Number; e = e.Prev() {
+		ticketAt(e).setEarliestGrant(r.Sent, out.Clock)
+	}
+}
+
+// applyAnswer takes in what Redis said about one ticket, in a step that was sent at sentAt and ran
+// at serverClock.
+func (q *Queue) applyAnswer(now time.Time, t *Ticket, answer store.Answer, sentAt time.Time, serverClock int64) {
+	if !t.isWaiting() {
+		// It was granted by a message meanwhile, or it was given up and its leave follows.
+		return
+	}
+	g := t.group
+	switch answer.Status {
+	case store.Granted:
+		// The answer's TTL is what was left when the step ran, however old the grant is.
+		t.setEarliestGrant(sentAt, serverClock)
+		q.applyGrant(now, t, answer.TTL)
+	case store.Queued:
+		t.setEarliestGrant(sentAt, serverClock)
+		t.becomeQueued()
+		q.applyRefusal(now, t)
+	case store.Busy:
+		t.setEarliestGrant(sentAt, serverClock)
+		t.becomePolling()
+		q.applyRefusal(now, t)
+	case store.Again:
+		// The script had done as much work as it may. The next step asks again.
+		q.heartbeat.schedule(now)
+	case store.Gone:
+		q.dropTicket(now, t)
+		if err := q.counter.checkNewTicket(now); err != nil {
+			g.failAll(now, err)
+		} else {
+			g.updateTicket(now) // The waiters join again, with a new ticket.
+		}
+	case store.Shared:
+		q.dropTicket(now, t)
+		g.shareRun(now, answer.Run)
+	default:
+		q.dropTicket(now, t)
+		g.failAll(now, answer.Err)
+	}
+}
+
+func (q *Queue) applyGrant(now time.Time, t *Ticket, ttl time.Duration) {
+	wasPolling := t.state == sent && t.wasRefused()
+	if wasPolling {
+		// The next polling ticket has yet to hear that it has to keep waiting.
+		q.heartbeat.schedule(now)
+	}
+	// Only a join that is granted when it first runs is sure to get the TTL that it asked for.
+	handOff := t.state == queued || t.joinUnanswered
+	t.group.becomeGranted(now, ttl, handOff)
+}
+
+func (q *Queue) applyRefusal(now time.Time, t *Ticket) {
+	g := t.group
+	if g.trying {
+		g.failAll(now, q.counter.addUnknownOutcomeToTry(q.refusal.err(), t))
+		return
+	}
+	if t.place == nil {
+		t.place = q.refused.PushBack(t)
+	}
+	g.becomeRefused(now, q.step.began)
+}
+
+// dropTicket ends a ticket that Redis says it does not have. The ticket needs a leave only if a
+// late copy of its join could bring it back.
+func (q *Queue) dropTicket(now time.Time, t *Ticket) {
+	q.removeTicket(t)
+	q.endTicket(now, t, t.joinUnanswered)
+}
+
+// answerNewcomers lets the reply count for every group that is behind somebody, even if the step
+// did not name that group's ticket. A newcomer only needs to know that Redis was answering.
+func (q *Queue) answerNewcomers(now time.Time) {
+	// The loop runs backwards because a group may remove itself.
+	for _, g := range slices.Backward(q.sharedGroups) {
+		if g.isBehindSomebody() {
+			g.becomeRefused(now, q.step.began)
+		}
+	}
+}
