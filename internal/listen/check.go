@@ -11,81 +11,144 @@ import (
 	"github.com/rcoord/rcoord/internal/topology"
 )
 
+// This file finds a connection that stays open but no longer leads to the primary. No error would
+// show that, because a replica accepts subscriptions too.
+
 const (
-	checkEvery = time.Second
-	// lastChance is how far a silent link may lag behind a new connection: a stall ends for both at once.
-	lastChance = 250 * time.Millisecond
+	checkInterval = time.Second
+	// maxCheckTimeout bounds how long a slow connection may take to answer before another is tried.
+	maxCheckTimeout = 4 * checkInterval
+	// maxLag is how long after a new connection has answered a silent one may still answer. If the
+	// server had stalled, the stall ends for both at once.
+	maxLag = 250 * time.Millisecond
 )
 
-// every returns the first error of check, which is run while there are listeners.
-func (k *link) every(ctx context.Context, check func(context.Context) error) (err error) {
-	for err == nil && task.Sleep(ctx, checkEvery) {
-		if k.hub.listening() {
-			err = check(ctx)
+// startChecks starts the goroutine that checks conn until ctx ends, and calls fail if a check fails.
+// A Cluster needs none, because the hub follows its slot map.
+func (s *subscriber) startChecks(ctx context.Context, node rueidis.Client, conn topology.Conn, fail context.CancelCauseFunc) error {
+	switch s.hub.rdb.Mode() {
+	case rueidis.ClientModeSentinel:
+		subscribe := conn.B().Subscribe().Channel(s.hub.ownChannel).Build()
+		results, err := s.send(conn, []rueidis.Completed{subscribe})
+		if err != nil {
+			return err
 		}
+		// If Redis refuses the channel, the check would always fail.
+		if results[0].Error() == nil {
+			s.helpers.Go(func() { fail(s.repeatCheck(ctx, s.checkSeenByPrimary)) })
+		}
+	case rueidis.ClientModeStandalone:
+		c := &addressCheck{subscriber: s, node: node, conn: conn, requirePrimary: s.hadPrimary, timeout: checkInterval}
+		s.helpers.Go(func() { fail(s.repeatCheck(ctx, c.run)) })
 	}
-	return err
+	return nil
 }
 
-// checkBeacon fails if the primary that commands go to does not see this link.
-func (k *link) checkBeacon(ctx context.Context) error {
-	limit, cancel := context.WithTimeout(ctx, checkEvery)
-	defer cancel()
-	rdb := k.hub.rdb
-	// Built as a write, so that SendToReplicas leaves it alone.
-	reply, _ := task.Await(limit, func() []rueidis.RedisMessage {
-		reply, _ := rdb.Do(ctx, rdb.B().Arbitrary("PUBSUB", "NUMSUB", k.hub.beacon).Build()).ToArray()
-		return reply
-	})
-	if len(reply) == 2 {
-		if n, err := reply[1].AsInt64(); err == nil && n == 0 {
-			return topology.ErrDeposed
+// repeatCheck runs check once a second while the hub has entries. It returns the first error, or nil
+// when ctx ends.
+func (s *subscriber) repeatCheck(ctx context.Context, check func(context.Context) error) error {
+	for task.Sleep(ctx, checkInterval) {
+		if !s.hub.hasEntries() {
+			continue
+		}
+		if err := check(ctx); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// followAddress runs checkAddress. On a slow link it waits longer.
-func (k *link) followAddress(ctx context.Context, node rueidis.Client, wire topology.Conn, picky bool) error {
-	patience := checkEvery
-	return k.every(ctx, func(ctx context.Context) error {
-		began := time.Now()
-		err := k.checkAddress(ctx, node, wire, picky, patience)
-		patience = min(max(2*time.Since(began), checkEvery), 4*checkEvery)
-		return err
+// checkSeenByPrimary fails if the primary that commands go to says that the hub's own channel has
+// no subscriber. A check without an answer proves nothing, and passes.
+func (s *subscriber) checkSeenByPrimary(ctx context.Context) error {
+	limit, cancel := context.WithTimeout(ctx, checkInterval)
+	defer cancel()
+	rdb := s.hub.rdb
+	reply, _ := task.Await(limit, func() []rueidis.RedisMessage {
+		// The command is built as a write, so that SendToReplicas does not send it to a replica.
+		numSub := rdb.B().Arbitrary("PUBSUB", "NUMSUB", s.hub.ownChannel).Build()
+		reply, _ := rdb.Do(ctx, numSub).ToArray()
+		return reply
 	})
+	if len(reply) != 2 {
+		return nil
+	}
+	subscribers, err := reply[1].AsInt64()
+	if err == nil && subscribers == 0 {
+		return topology.ErrDeposed
+	}
+	return nil
 }
 
-// checkAddress fails if wire is silent, or picky and leads to a replica, and a new connection to
-// the same address does better.
-func (k *link) checkAddress(ctx context.Context, node rueidis.Client, wire topology.Conn, picky bool, patience time.Duration) error {
-	unanswered, answered := context.WithCancel(ctx)
+// addressCheck checks a connection to an address that may come to lead to another server. It gives
+// the connection up only if a new connection to the same address does better.
+type addressCheck struct {
+	subscriber     *subscriber
+	node           rueidis.Client
+	conn           topology.Conn
+	requirePrimary bool
+	timeout        time.Duration // after which the connection counts as silent
+}
+
+// run fails if the connection is silent, or leads to a replica when a primary is required.
+func (c *addressCheck) run(ctx context.Context) error {
+	began := time.Now()
+	defer func() {
+		// A slow connection gets longer the next time.
+		c.timeout = min(max(2*time.Since(began), checkInterval), maxCheckTimeout)
+	}()
+	isReplica, err := c.askRole(ctx)
+	if err != nil {
+		return err
+	}
+	if isReplica && c.requirePrimary && c.addressLeadsToPrimary(ctx) {
+		return topology.ErrDeposed
+	}
+	return nil
+}
+
+// askRole asks the connection whether its server is a replica. It fails if the connection stays
+// silent while a new one answers.
+func (c *addressCheck) askRole(ctx context.Context) (isReplica bool, err error) {
+	untilReply, replied := context.WithCancel(ctx)
 	reply := make(chan bool, 1)
-	k.helpers.Go(func() {
-		replica, _ := topology.IsReplica(ctx, wire.B(), wire)
-		reply <- replica
-		answered()
+	c.subscriber.helpers.Go(func() {
+		// If the connection fails, the subscriber hears of that by itself.
+		isReplica, _ := topology.IsReplica(ctx, c.conn.B(), c.conn)
+		reply <- isReplica
+		replied()
 	})
-	for late := task.Sleep(unanswered, patience); late; {
-		other, err := topology.Connect(unanswered, node)
-		if err == nil {
-			other.Release()
-		}
-		if late = task.Sleep(unanswered, lastChance); late && err == nil {
-			return errs.ErrSilent
+
+	isSilent := task.Sleep(untilReply, c.timeout)
+	for isSilent {
+		newOneAnswers := c.canConnect(untilReply)
+		isSilent = task.Sleep(untilReply, maxLag)
+		if isSilent && newOneAnswers {
+			return false, errs.ErrSilent
 		}
 	}
-	if replica := <-reply; !replica || !picky {
-		return nil
-	}
-	other, err := topology.Connect(ctx, node)
-	switch {
-	case err != nil:
-		return nil
-	case other.Replica:
-		other.Close()
-		return nil
+	return <-reply, nil
+}
+
+func (c *addressCheck) canConnect(ctx context.Context) bool {
+	other, err := topology.Connect(ctx, c.node)
+	if err != nil {
+		return false
 	}
 	other.Release()
-	return topology.ErrDeposed
+	return true
+}
+
+// addressLeadsToPrimary reports whether a new connection reaches a primary.
+func (c *addressCheck) addressLeadsToPrimary(ctx context.Context) bool {
+	other, err := topology.Connect(ctx, c.node)
+	if err != nil {
+		return false
+	}
+	if other.Replica {
+		other.Close() // In the pool it would be handed out again.
+		return false
+	}
+	other.Release()
+	return true
 }

@@ -9,23 +9,24 @@ import (
 	"github.com/rcoord/rcoord/internal/task"
 )
 
-// lazily is how long work that can wait is left to gather.
-const lazily = 50 * time.Millisecond
+// deferDelay is how long work that can wait is deferred, so that it is sent together.
+const deferDelay = 50 * time.Millisecond
 
-// entry is one target on one link. The hub's mutex guards it.
+// entry is one target of one subscriber. The hub's mutex guards it.
 type entry struct {
 	store.Target
-	link      *link
-	listeners map[*Listener]struct{}
-	snapshot  []*Listener            // the same, for use outside the mutex; nil when outdated
-	newcomers map[*Listener]struct{} // those owed an Up
-	answer    string                 // the last probe's
-	active    bool                   // the server may have the subscription
-	missed    bool                   // the listeners are owed a Down
+	subscriber *subscriber
+	listeners  map[*Listener]struct{}
+	snapshot   []*Listener            // the listeners, for use outside the mutex; nil when outdated
+	newcomers  map[*Listener]struct{} // the listeners that are owed an Up, and for which nothing has been sent
+	lastAnswer string                 // to a probe
+	subscribed bool                   // The server may have the subscription.
+	owesDown   bool                   // The listeners may have missed something, and have not been told.
 }
 
-func (k *link) find(target store.Target) *entry {
-	for _, e := range k.entries[target.Name] {
+// findEntry returns the entry for a target, or nil.
+func (s *subscriber) findEntry(target store.Target) *entry {
+	for _, e := range s.entries[target.Name] {
 		if e.Target == target {
 			return e
 		}
@@ -33,67 +34,91 @@ func (k *link) find(target store.Target) *entry {
 	return nil
 }
 
-func (k *link) add(target store.Target, l *Listener) *entry {
-	e := k.find(target)
-	if e == nil {
-		e = &entry{Target: target, link: k, listeners: map[*Listener]struct{}{}, newcomers: map[*Listener]struct{}{}}
-		k.entries[target.Name] = append(k.entries[target.Name], e)
+// entryFor returns the entry for a target, which may be new.
+func (s *subscriber) entryFor(target store.Target) *entry {
+	if e := s.findEntry(target); e != nil {
+		return e
 	}
-	e.listeners[l], e.newcomers[l], e.snapshot = struct{}{}, struct{}{}, nil
+	e := &entry{Target: target, subscriber: s, listeners: map[*Listener]struct{}{}, newcomers: map[*Listener]struct{}{}}
+	s.entries[target.Name] = append(s.entries[target.Name], e)
+	return e
+}
+
+func (e *entry) add(l *Listener) {
+	e.listeners[l] = struct{}{}
+	e.newcomers[l] = struct{}{}
+	e.snapshot = nil
 	l.entry.Store(e)
 	e.refresh()
-	return e
 }
 
 func (e *entry) remove(l *Listener) {
 	delete(e.listeners, l)
 	delete(e.newcomers, l)
 	e.snapshot = nil
-	switch {
-	case len(e.listeners) > 0:
-	case e.active:
-		e.later() // The next listener often comes at once.
-	default:
-		e.forget()
+	if e.hasListeners() {
+		return
 	}
-}
-
-// forget also drops the entry's work, which would pile up while the link has no connection.
-func (e *entry) forget() {
-	delete(e.link.urgent, e)
-	delete(e.link.deferred, e)
-	rest := slices.DeleteFunc(e.link.entries[e.Name], func(other *entry) bool { return other == e })
-	if len(rest) == 0 {
-		delete(e.link.entries, e.Name)
+	if e.subscribed {
+		e.flushLater() // The unsubscribe can wait, and the next listener often comes at once.
 	} else {
-		e.link.entries[e.Name] = rest
+		e.drop()
 	}
 }
 
-func (e *entry) all() []*Listener {
+// drop takes the entry from its subscriber. It also drops the entry's work, which would otherwise
+// pile up while the subscriber has no connection.
+func (e *entry) drop() {
+	s := e.subscriber
+	delete(s.urgent, e)
+	delete(s.deferred, e)
+	rest := slices.DeleteFunc(s.entries[e.Name], func(other *entry) bool { return other == e })
+	if len(rest) == 0 {
+		delete(s.entries, e.Name)
+	} else {
+		s.entries[e.Name] = rest
+	}
+}
+
+func (e *entry) hasListeners() bool { return len(e.listeners) > 0 }
+
+// allListeners returns a slice that stays valid after the mutex is released. It must not be changed.
+func (e *entry) allListeners() []*Listener {
 	if e.snapshot == nil {
 		e.snapshot = slices.Collect(maps.Keys(e.listeners))
 	}
 	return e.snapshot
 }
 
-// refresh has the link subscribe or probe anew.
+// tell delivers an event to those of the listeners that still belong to the entry. The hub's mutex
+// must not be held.
+func (e *entry) tell(listeners []*Listener, ev Event) {
+	for _, l := range listeners {
+		l.deliver(e, ev)
+	}
+}
+
+// refresh has the subscriber subscribe or probe again.
 func (e *entry) refresh() {
 	if e.Kind == store.Key {
-		e.later()
+		e.flushLater() // This bounds the rate of probes for a key that changes all the time.
 	} else {
-		e.now()
+		e.flushNow()
 	}
 }
 
-func (e *entry) now() {
-	e.link.urgent[e] = struct{}{}
-	task.Signal(e.link.wake)
+// flushNow wakes the subscriber to send what the entry needs.
+func (e *entry) flushNow() {
+	s := e.subscriber
+	s.urgent[e] = struct{}{}
+	task.Signal(s.wake)
 }
 
-func (e *entry) later() {
-	if len(e.link.deferred) == 0 {
-		e.link.lazy.Reset(lazily)
+// flushLater has the subscriber send what the entry needs within deferDelay.
+func (e *entry) flushLater() {
+	s := e.subscriber
+	if len(s.deferred) == 0 {
+		s.deferTimer.Reset(deferDelay)
 	}
-	e.link.deferred[e] = struct{}{}
+	s.deferred[e] = struct{}{}
 }

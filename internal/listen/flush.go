@@ -2,6 +2,7 @@ package listen
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,95 +15,117 @@ import (
 	"github.com/rcoord/rcoord/internal/topology"
 )
 
+// batchSize bounds the jobs of one pipeline.
 const batchSize = 512
 
-// job is the work on one entry, as it stood when the link picked it up.
+var errNoTracking = errors.New("client-side caching is off")
+
+// job is the work on one entry, as it stood when the subscriber took it.
 type job struct {
 	*entry
-	owed  []*Listener // an Up
-	down  bool        // tell those a Down first
-	leave bool
+	awaitingUp  []*Listener // the listeners that are told how the job ends
+	downFirst   bool        // Those listeners are told Down before the job is sent.
+	unsubscribe bool
 }
 
-// flush does the urgent work. Its error means that the connection is no good.
-func (k *link) flush(wire rueidis.DedicatedClient) error {
-	// Apart, because RESP2 cannot mix them in one pipeline.
-	var subscriptions, probes []job
-	k.hub.mu.Lock()
-	for e := range k.urgent {
-		j := job{entry: e, owed: slices.Collect(maps.Keys(e.newcomers)), down: e.missed, leave: len(e.listeners) == 0}
-		if e.missed {
-			j.owed = e.all()
-		}
-		wasActive := e.active
-		e.missed, e.active = false, !j.leave && !e.IsKey()
-		clear(e.newcomers)
-		if j.leave {
-			e.forget()
-		}
-		switch {
-		case j.leave && !wasActive:
-		case e.IsKey():
-			probes = append(probes, j)
-		default:
-			subscriptions = append(subscriptions, j)
-		}
-	}
-	k.urgent = map[*entry]struct{}{}
-	k.hub.mu.Unlock()
-
+// flush does the urgent work. An error means that the connection cannot be used any more.
+func (s *subscriber) flush(conn rueidis.DedicatedClient) error {
+	subscriptions, probes := s.takeJobs()
 	for _, j := range slices.Concat(subscriptions, probes) {
-		if j.down {
-			j.tell(j.owed, Event{Signal: Down, Err: topology.ErrDeposed})
+		if j.downFirst {
+			j.tell(j.awaitingUp, Event{Signal: Down, Err: topology.ErrDeposed})
 		}
 	}
+	// RESP2 cannot mix subscriptions and other commands in one pipeline.
 	for batch := range slices.Chunk(subscriptions, batchSize) {
-		if err := k.subscribe(wire, batch); err != nil {
+		if err := s.subscribe(conn, batch); err != nil {
 			return err
 		}
 	}
 	for batch := range slices.Chunk(probes, batchSize) {
-		if err := k.probe(wire, batch); err != nil {
+		if err := s.probe(conn, batch); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// subscribe asks even for what the server already has: the confirmation then comes after
-// every message published before the newcomers asked.
-func (k *link) subscribe(wire rueidis.DedicatedClient, jobs []job) error {
+// takeJobs turns the urgent entries into jobs.
+func (s *subscriber) takeJobs() (subscriptions, probes []job) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	for e := range s.urgent {
+		needsCommand := e.hasListeners() || e.subscribed
+		j := e.takeJob()
+		if !needsCommand {
+			continue
+		}
+		if e.IsKey() {
+			probes = append(probes, j)
+		} else {
+			subscriptions = append(subscriptions, j)
+		}
+	}
+	s.urgent = map[*entry]struct{}{}
+	return subscriptions, probes
+}
+
+// takeJob returns the entry's work, and leaves the entry as it will be when that work is done. So
+// whatever changes from now on is work for the next job.
+func (e *entry) takeJob() job {
+	j := job{entry: e, downFirst: e.owesDown, unsubscribe: !e.hasListeners()}
+	if e.owesDown {
+		j.awaitingUp = e.allListeners()
+	} else {
+		j.awaitingUp = slices.Collect(maps.Keys(e.newcomers))
+	}
+	e.owesDown = false
+	clear(e.newcomers)
+	e.subscribed = e.hasListeners() && !e.IsKey()
+	if !e.hasListeners() {
+		e.drop()
+	}
+	return j
+}
+
+// subscribe subscribes and unsubscribes. It subscribes even to what the server already has, because
+// the confirmation then comes after every message that was published before the newcomers came.
+func (s *subscriber) subscribe(conn rueidis.DedicatedClient, jobs []job) error {
 	cmds := make([]rueidis.Completed, len(jobs))
 	for i, j := range jobs {
-		cmds[i] = j.command(wire.B())
+		cmds[i] = j.subscriptionCommand(conn.B())
 	}
-	results, err := k.send(wire, cmds)
+	results, err := s.send(conn, cmds)
 	if err != nil {
 		return err
 	}
 	for i, j := range jobs {
-		switch err := results[i].Error(); {
-		case j.leave || k.postponed(j, err):
+		err := results[i].Error()
+		switch {
+		case j.unsubscribe:
+			// No listener is left to tell.
+		case isOutage(err):
+			s.retryLater(j)
 		case err != nil:
-			j.tell(j.owed, Event{Signal: Refused, Err: err})
+			j.tell(j.awaitingUp, Event{Signal: Refused, Err: err})
 		default:
-			j.tell(j.owed, Event{Signal: Up})
+			j.tell(j.awaitingUp, Event{Signal: Up})
 		}
 	}
 	return nil
 }
 
-func (j job) command(b rueidis.Builder) rueidis.Completed {
+func (j job) subscriptionCommand(b rueidis.Builder) rueidis.Completed {
 	switch {
-	case j.Kind == store.Pattern && j.leave:
+	case j.Kind == store.Pattern && j.unsubscribe:
 		return b.Punsubscribe().Pattern(j.Name).Build()
 	case j.Kind == store.Pattern:
 		return b.Psubscribe().Pattern(j.Name).Build()
-	case j.Kind == store.Shard && j.leave:
+	case j.Kind == store.Shard && j.unsubscribe:
 		return b.Sunsubscribe().Channel(j.Name).Build()
 	case j.Kind == store.Shard:
 		return b.Ssubscribe().Channel(j.Name).Build()
-	case j.leave:
+	case j.unsubscribe:
 		return b.Unsubscribe().Channel(j.Name).Build()
 	default:
 		return b.Subscribe().Channel(j.Name).Build()
@@ -110,71 +133,80 @@ func (j job) command(b rueidis.Builder) rueidis.Completed {
 }
 
 // probe reads each key with tracking, which lasts until the key's next change.
-func (k *link) probe(wire rueidis.DedicatedClient, jobs []job) error {
+func (s *subscriber) probe(conn rueidis.DedicatedClient, jobs []job) error {
 	cmds := make([]rueidis.Completed, 0, 2*len(jobs))
 	for _, j := range jobs {
-		read := wire.B().Arbitrary(j.Probe.Command).Keys(j.Name)
+		read := conn.B().Arbitrary(j.Probe.Command).Keys(j.Name)
 		if j.Probe.Argument != "" {
 			read = read.Args(j.Probe.Argument)
 		}
-		cmds = append(cmds, wire.B().ClientCaching().Yes().Build(), read.Build())
+		cmds = append(cmds, conn.B().ClientCaching().Yes().Build(), read.Build())
 	}
-	results, err := k.send(wire, cmds)
+	results, err := s.send(conn, cmds)
 	if err != nil {
 		return err
 	}
 	for i, j := range jobs {
-		optIn, read := results[2*i], results[2*i+1]
-		if k.postponed(j, optIn.Error()) || k.postponed(j, read.Error()) {
-			continue
+		optIn := results[2*i]
+		read := results[2*i+1]
+		switch {
+		case isOutage(optIn.Error()) || isOutage(read.Error()):
+			s.retryLater(j)
+		case optIn.Error() != nil:
+			s.hub.noTracking.Store(true)
+			j.tell(j.awaitingUp, Event{Signal: Refused, Err: errNoTracking})
+		default:
+			answer := probeAnswer(read)
+			listeners := s.recordAnswer(j, answer)
+			j.tell(listeners, Event{Signal: Up, Payload: answer})
 		}
-		if optIn.Error() != nil {
-			k.hub.noTracking.Store(true)
-			j.tell(j.owed, Event{Signal: Refused, Err: errNoTracking})
-			continue
-		}
-		answer := text(read)
-		k.hub.mu.Lock()
-		if j.Kind == store.EagerKey || answer != j.answer {
-			j.answer = answer
-			// Not j.all(): one who came after the probe was sent must not take it for news.
-			j.owed = slices.DeleteFunc(slices.Clone(j.all()), func(l *Listener) bool {
-				_, late := j.newcomers[l]
-				return late
-			})
-		}
-		k.hub.mu.Unlock()
-		j.tell(j.owed, Event{Signal: Up, Payload: answer})
 	}
 	return nil
 }
 
-// text gives a probe's answer; for nil, or a key of another type, that is the empty string.
-func text(result rueidis.RedisResult) string {
+// recordAnswer keeps a probe's answer, and returns the listeners that are to hear it.
+func (s *subscriber) recordAnswer(j job, answer string) []*Listener {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	isNewsForAll := j.Kind == store.EagerKey || answer != j.lastAnswer
+	if !isNewsForAll {
+		return j.awaitingUp
+	}
+	j.lastAnswer = answer
+	// A listener that came after the probe was sent must not take its answer for news.
+	cameAfterProbe := func(l *Listener) bool {
+		_, isNewcomer := j.newcomers[l]
+		return isNewcomer
+	}
+	return slices.DeleteFunc(slices.Clone(j.allListeners()), cameAfterProbe)
+}
+
+// probeAnswer returns a probe's result as text. For nil, or a key of another type, that is "".
+func probeAnswer(result rueidis.RedisResult) string {
 	if n, err := result.ToInt64(); err == nil {
 		return strconv.FormatInt(n, 10)
 	}
-	s, _ := result.ToString() // A RESP3 double reads as a string too.
-	return s
+	text, _ := result.ToString() // A RESP3 double reads as a string too.
+	return text
 }
 
-// postponed has a job done again later if err says that this server cannot do it now.
-func (k *link) postponed(j job, err error) bool {
-	if err == nil || !rediserr.Classify(err).Outage() {
-		return false
-	}
-	k.hub.mu.Lock()
-	j.missed = true
-	j.later()
-	k.hub.mu.Unlock()
-	k.hub.slots.Refresh()
-	return true
+// isOutage reports whether err says that this server cannot do a job now, though it may later.
+func isOutage(err error) bool { return err != nil && rediserr.Classify(err).Outage() }
+
+// retryLater has a job done again, by then perhaps on a new primary.
+func (s *subscriber) retryLater(j job) {
+	s.hub.mu.Lock()
+	j.owesDown = true
+	j.flushLater()
+	s.hub.mu.Unlock()
+	s.hub.slots.Refresh()
 }
 
-func (k *link) send(wire rueidis.DedicatedClient, cmds []rueidis.Completed) ([]rueidis.RedisResult, error) {
-	ctx, cancel := context.WithTimeout(k.ctx, sender.Patience)
+// send sends one pipeline. It fails only if the connection does; Redis's errors are in the results.
+func (s *subscriber) send(conn rueidis.DedicatedClient, cmds []rueidis.Completed) ([]rueidis.RedisResult, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, sender.Patience)
 	defer cancel()
-	results := wire.DoMulti(ctx, cmds...)
+	results := conn.DoMulti(ctx, cmds...)
 	for _, result := range results {
 		if err := result.NonRedisError(); err != nil {
 			return nil, err

@@ -32,7 +32,7 @@ func (c exhausted) Dedicate() (rueidis.DedicatedClient, func()) {
 func TestHubWithoutAConnectionKeepsNothingOfClosedListeners(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rdb := exhausted{free: make(chan struct{})}
-		hub := New(rdb, sender.New(rdb, sender.Config{}).SlotMap(), "beacon", slog.New(slog.DiscardHandler))
+		hub := New(rdb, sender.New(rdb, sender.Config{}).SlotMap(), "own-channel", slog.New(slog.DiscardHandler))
 		defer close(rdb.free)
 		defer hub.Close()
 		lasting := store.Target{Kind: store.Channel, Name: "lasting"}

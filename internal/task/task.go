@@ -11,7 +11,7 @@ import (
 type Group struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
-	mu      sync.RWMutex
+	mu      sync.RWMutex // keeps Go from starting a task after Stop has begun to wait
 	running sync.WaitGroup
 }
 
@@ -61,8 +61,8 @@ func Signal(wake chan<- struct{}) {
 }
 
 // Await returns fn's result, or false as soon as ctx ends; fn then finishes on its own. It is
-// for calls of rueidis, which ignores ctx while it dials, its queue is full or its connection
-// is synchronous.
+// for calls of rueidis, which ignores ctx while it dials, while its queue is full, and on a
+// connection that is synchronous.
 func Await[T any](ctx context.Context, fn func() T) (result T, ok bool) {
 	if ctx.Done() == nil {
 		return fn(), true
@@ -77,8 +77,8 @@ func Await[T any](ctx context.Context, fn func() T) (result T, ok bool) {
 	}
 }
 
-// Close closes a rueidis client now, and again until a dial and its handshake have had their time.
-// rueidis would keep for ever a connection that it was still making.
+// Close closes a rueidis client now, and again until any dial and its handshake must have ended.
+// Otherwise rueidis would never close a connection that it was still making at the first Close.
 func Close(rdb interface{ Close() }) {
 	for _, d := range []time.Duration{time.Second, 4 * time.Second, 16 * time.Second} {
 		time.AfterFunc(d, rdb.Close)

@@ -7,34 +7,37 @@ import (
 	"time"
 )
 
-// Entry is a place on at most one Agenda. It is meant to be a field of its Value.
+// Entry is a place on at most one Heap. It is meant to be a field of its Value, so that setting a
+// time allocates nothing.
 type Entry[T any] struct {
 	Value T
 
 	at     time.Time
-	serial uint64 // breaks ties, first come first
+	serial uint64 // Of two entries with the same time, the one that was set first comes first.
 	index  int
-	on     *Heap[T]
+	on     *Heap[T] // nil if the entry is on no heap
 }
 
-// Heap is a priority queue. The zero Agenda is empty.
+// Heap is a priority queue. The zero Heap is empty.
 type Heap[T any] struct {
 	entries entries[T]
 	serial  uint64
 }
 
 // Len returns the number of entries.
-func (a *Heap[T]) Len() int { return len(a.entries) }
+func (h *Heap[T]) Len() int { return len(h.entries) }
 
-// Set puts e on the agenda for a time, in place of any other place that it had.
-func (a *Heap[T]) Set(e *Entry[T], at time.Time) {
+// Set puts e on the heap for a time. It first takes e off any heap that it is on.
+func (h *Heap[T]) Set(e *Entry[T], at time.Time) {
 	e.Remove()
-	a.serial++
-	e.at, e.serial, e.on = at, a.serial, a
-	heap.Push(&a.entries, e)
+	h.serial++
+	e.at = at
+	e.serial = h.serial
+	e.on = h
+	heap.Push(&h.entries, e)
 }
 
-// Remove takes e off its agenda, if it is on one.
+// Remove takes e off its heap, if it is on one.
 func (e *Entry[T]) Remove() {
 	if e.on != nil {
 		heap.Remove(&e.on.entries, e.index)
@@ -42,28 +45,28 @@ func (e *Entry[T]) Remove() {
 	}
 }
 
-// Next returns the earliest time, or the zero time if the agenda is empty.
-func (a *Heap[T]) Next() time.Time {
-	if len(a.entries) == 0 {
+// Next returns the earliest time, or the zero time if the heap is empty.
+func (h *Heap[T]) Next() time.Time {
+	if len(h.entries) == 0 {
 		return time.Time{}
 	}
-	return a.entries[0].at
+	return h.entries[0].at
 }
 
 // Due reports whether the earliest entry's time has come.
-func (a *Heap[T]) Due(now time.Time) bool { return len(a.entries) > 0 && !a.Next().After(now) }
+func (h *Heap[T]) Due(now time.Time) bool { return len(h.entries) > 0 && !h.Next().After(now) }
 
-// Pop removes the earliest entry, and returns its value.
-func (a *Heap[T]) Pop() T {
-	e := a.entries[0]
+// Pop removes the earliest entry, and returns its value. The heap must not be empty.
+func (h *Heap[T]) Pop() T {
+	e := h.entries[0]
 	e.Remove()
 	return e.Value
 }
 
 // All yields the values, in an order that depends only on the calls made so far.
-func (a *Heap[T]) All() iter.Seq[T] {
+func (h *Heap[T]) All() iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for _, e := range a.entries {
+		for _, e := range h.entries {
 			if !yield(e.Value) {
 				return
 			}
@@ -73,34 +76,46 @@ func (a *Heap[T]) All() iter.Seq[T] {
 
 // Earlier returns the earlier of two times, where the zero time means never.
 func Earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
+	switch {
+	case a.IsZero():
 		return b
+	case b.IsZero():
+		return a
+	case b.Before(a):
+		return b
+	default:
+		return a
 	}
-	return a
 }
 
+// entries implements heap.Interface.
 type entries[T any] []*Entry[T]
 
 func (s entries[T]) Len() int { return len(s) }
 
 func (s entries[T]) Less(i, j int) bool {
-	order := s[i].at.Compare(s[j].at)
-	return order < 0 || order == 0 && s[i].serial < s[j].serial
+	if order := s[i].at.Compare(s[j].at); order != 0 {
+		return order < 0
+	}
+	return s[i].serial < s[j].serial
 }
 
 func (s entries[T]) Swap(i, j int) {
 	s[i], s[j] = s[j], s[i]
-	s[i].index, s[j].index = i, j
+	s[i].index = i
+	s[j].index = j
 }
 
 func (s *entries[T]) Push(x any) {
 	e, _ := x.(*Entry[T])
-	e.index, *s = len(*s), append(*s, e)
+	e.index = len(*s)
+	*s = append(*s, e)
 }
 
 func (s *entries[T]) Pop() any {
 	last := len(*s) - 1
 	e := (*s)[last]
-	(*s)[last], *s = nil, (*s)[:last]
+	(*s)[last] = nil // The spare capacity must not keep the entry from being collected.
+	*s = (*s)[:last]
 	return e
 }
