@@ -80,9 +80,9 @@ func Start(now time.Time, ttl time.Duration, renewed bool, v Validity, seed uint
 // can replay a run.
 func withJitter(period time.Duration, seed uint64) time.Duration {
 	// Fibonacci hashing spreads consecutive seeds evenly over 0 to 1023.
-	steps := time.Duration(seed * 0x9e3779b97f4a7c15 >> 54) //nolint:gosec // Ten bits cannot overflow.
-	stepSize := period / (10 * 1024)
-	return period - steps*stepSize
+	steps := seed * 0x9e3779b97f4a7c15 >> 54
+	const stepsPerPeriod = 10 * 1024
+	return period - period/stepsPerPeriod*time.Duration(steps) //nolint:gosec // Ten bits cannot overflow.
 }
 
 // Deadline returns when the hold is lost, unless Redis says more before then.

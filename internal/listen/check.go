@@ -73,8 +73,8 @@ func (s *subscriber) checkSeenByPrimary(ctx context.Context) error {
 	if len(reply) != 2 {
 		return nil
 	}
-	subscribers, err := reply[1].AsInt64()
-	if err == nil && subscribers == 0 {
+	count, err := reply[1].AsInt64()
+	if err == nil && count == 0 {
 		return topology.ErrDeposed
 	}
 	return nil
