@@ -29,9 +29,10 @@ var mayImport = map[string]string{
 	"sender":   "errs keys rediserr store task timeheap topology rueidis",
 	"listen":   "errs rediserr sender store task topology rueidis",
 	"engine":   "errs keys lease listen sender store timeheap wait",
-	"client":   "engine errs keylock keys listen rediserr sender store task topology wait rueidis uuid",
-	"handle":   "client engine errs hold keylock keys rediserr sender store wait rcoord rueidis uuid",
+	"client":   "engine errs execcheck keylock keys listen rate rediserr sender store task topology wait rueidis uuid",
+	"handle":   "client engine errs hold keylock rediserr sender store wait rcoord rueidis uuid",
 
+	"execcheck":  "errs keys sender store task topology rueidis",
 	"jsontype":   "errs",
 	"address":    "errs rueidis",
 	"sentinel":   "rueidis",

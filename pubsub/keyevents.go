@@ -16,10 +16,11 @@ var keyEventsOfOneSlot = regexp.MustCompile(`^__keyspace@\d+__:[^{*?[\\]*\{[^}*?
 // made, so that the client has the map of the Cluster.
 func (t *Topic) checkKeyEvents() error {
 	name := t.target().Name
-	if !strings.HasPrefix(name, "__keyspace@") && !strings.HasPrefix(name, "__keyevent@") && !strings.HasPrefix(name, "__key*") {
+	isKeyEvents := strings.HasPrefix(name, "__keyspace@") || strings.HasPrefix(name, "__keyevent@") || strings.HasPrefix(name, "__key*")
+	if !isKeyEvents {
 		return nil
 	}
-	if !t.core.Sender().SlotMap().HasSeveralPrimaries() || keyEventsOfOneSlot.MatchString(name) {
+	if !t.client.SlotMap().HasSeveralPrimaries() || keyEventsOfOneSlot.MatchString(name) {
 		return nil
 	}
 	return errs.Invalid("on a Cluster of several shards this topic would hear the key events of one node only; name a hash tag, as in __keyspace@0__:{tag}*")

@@ -10,7 +10,6 @@ import (
 	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/listen"
-	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
 )
 
@@ -27,41 +26,66 @@ type Subscription struct {
 	listener *listen.Listener
 	wake     chan struct{}
 
-	mu       sync.Mutex
-	queue    []item
-	messages int // in the queue, which has gaps too
-	down     bool
-	err      error // why nothing follows the queue
+	mu           sync.Mutex
+	queue        []item
+	messages     int   // how many items of the queue are messages, and not gaps
+	disconnected bool  // messages may have been missed since the last event
+	err          error // why nothing follows the queue
 }
 
+// item is a message, or an error in its place.
 type item struct {
 	Message
-	err error // ErrGap, or nil
+	err error
 }
 
-func (s *Subscription) hear(ev listen.Event) {
+// receive takes in an event from the hub. It must not block.
+func (s *Subscription) receive(ev listen.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil || s.topic.kind == store.Pattern && store.IsInternal(ev.Channel) && !strings.HasPrefix(s.topic.name, "redisson") {
+	if s.err != nil || s.topic.hides(ev.Channel) {
 		return
 	}
 	switch ev.Signal {
 	case listen.Down:
-		s.down = true
+		s.disconnected = true
 	case listen.Refused:
 		s.err = errs.About("subscribe again to", s.topic.name, errs.Both(client.ErrRefused, ev.Err))
-	case listen.Up, listen.Message:
-		full := ev.Signal == listen.Message && s.messages == s.topic.buffer
-		if last := len(s.queue) - 1; (s.down || full) && (last < 0 || s.queue[last].err == nil) {
-			s.queue = append(s.queue, item{err: ErrGap})
-		}
-		if s.down = false; ev.Signal == listen.Message && !full {
-			channel := strings.TrimPrefix(ev.Channel, s.topic.core.Config().Prefix)
-			s.queue = append(s.queue, item{Message: Message{Channel: channel, Payload: ev.Payload}})
-			s.messages++
-		}
+	case listen.Up:
+		s.markConnected()
+	case listen.Message:
+		s.markConnected()
+		s.addMessage(ev)
 	}
 	task.Signal(s.wake)
+}
+
+// markConnected reports the gap of a disconnection. It does so only now, so that a subscriber who
+// reloads its data on ErrGap misses nothing that comes afterwards.
+func (s *Subscription) markConnected() {
+	if s.disconnected {
+		s.addGap()
+	}
+	s.disconnected = false
+}
+
+// addMessage queues a message, or a gap if the buffer is full.
+func (s *Subscription) addMessage(ev listen.Event) {
+	if s.messages == s.topic.buffer {
+		s.addGap()
+		return
+	}
+	channel := strings.TrimPrefix(ev.Channel, s.topic.client.Config().Prefix)
+	s.queue = append(s.queue, item{Message: Message{Channel: channel, Payload: ev.Payload}})
+	s.messages++
+}
+
+// addGap queues ErrGap, unless the queue already ends with it.
+func (s *Subscription) addGap() {
+	endsWithGap := len(s.queue) > 0 && s.queue[len(s.queue)-1].err != nil
+	if !endsWithGap {
+		s.queue = append(s.queue, item{err: ErrGap})
+	}
 }
 
 // Next waits for the next message. After [ErrGap] or the end of ctx it can be called again.
@@ -78,31 +102,40 @@ func (s *Subscription) Next(ctx context.Context) (Message, error) {
 		if err := errs.Ended(ctx); err != nil {
 			return Message{}, err
 		}
-		if next, ok := s.take(); ok {
+		next, ok := s.take()
+		if ok {
 			return next.Message, next.err
 		}
 		select {
 		case <-s.wake:
 		case <-ctx.Done():
-		case <-s.topic.core.Life().Done():
+		case <-s.topic.client.Life().Done():
 		}
 	}
 }
 
+// take removes and returns the first item of the queue. After the last, it returns the final error if there is one.
 func (s *Subscription) take() (next item, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if next, ok = (item{err: s.err}), s.err != nil; len(s.queue) > 0 {
-		next, ok = s.queue[0], true
-		s.queue[0], s.queue = item{}, s.queue[1:]
+	switch {
+	case len(s.queue) > 0:
+		next = s.queue[0]
+		s.queue[0] = item{} // The array must not keep the payload alive.
+		s.queue = s.queue[1:]
 		if next.err == nil {
 			s.messages--
 		}
+	case s.err != nil:
+		next = item{err: s.err}
+	default:
+		return item{}, false
 	}
+	// A signal wakes only one reader, so it is passed on if there is something for another.
 	if len(s.queue) > 0 || s.err != nil {
-		task.Signal(s.wake) // For any other reader.
+		task.Signal(s.wake)
 	}
-	return next, ok
+	return next, true
 }
 
 // All yields what Next returns. It goes on after [ErrGap], and stops after yielding any other
@@ -111,7 +144,10 @@ func (s *Subscription) All(ctx context.Context) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		for {
 			msg, err := s.Next(ctx)
-			if !yield(msg, err) || err != nil && !errors.Is(err, ErrGap) {
+			if !yield(msg, err) {
+				return
+			}
+			if err != nil && !errors.Is(err, ErrGap) {
 				return
 			}
 		}
@@ -126,7 +162,9 @@ func (s *Subscription) Close() error {
 	s.listener.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queue, s.messages, s.err = nil, 0, ErrClosed
+	s.queue = nil
+	s.messages = 0
+	s.err = ErrClosed
 	task.Signal(s.wake)
 	return nil
 }

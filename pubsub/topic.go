@@ -41,7 +41,7 @@ var (
 
 // Topic is a channel or a pattern of channels. The Client's key prefix comes before it.
 type Topic struct {
-	core   *client.Client
+	client *client.Client
 	kind   store.TargetKind
 	name   string
 	buffer int
@@ -83,8 +83,9 @@ func NewPattern(c *rcoord.Client, pattern string, opts ...Option) *Topic {
 }
 
 func newTopic(c *rcoord.Client, kind store.TargetKind, name string, opts []Option) *Topic {
-	t := &Topic{core: (*client.Client)(c), kind: kind, name: name, buffer: 1024}
-	if t.err = errs.Apply((*config)(t), opts); name == "" {
+	t := &Topic{client: (*client.Client)(c), kind: kind, name: name, buffer: 1024}
+	t.err = errs.Apply((*config)(t), opts)
+	if name == "" {
 		t.err = errs.Invalid("channel is empty")
 	}
 	return t
@@ -94,17 +95,24 @@ func (t *Topic) ready(ctx context.Context) error {
 	if t.err != nil {
 		return t.err
 	}
-	return t.core.Ready(ctx)
+	return t.client.Ready(ctx)
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
+// target returns what to subscribe to. In a pattern, the client's prefix must match only itself.
 func (t *Topic) target() store.Target {
-	prefix := t.core.Config().Prefix
+	prefix := t.client.Config().Prefix
 	if t.kind == store.Pattern {
 		prefix = globEscaper.Replace(prefix)
 	}
 	return store.Target{Kind: t.kind, Name: prefix + t.name}
+}
+
+// hides reports whether the topic leaves out a channel's messages. A pattern such as "*" also matches
+// the channels of locks and other primitives. It gets those only if it starts with "redisson".
+func (t *Topic) hides(channel string) bool {
+	return t.kind == store.Pattern && store.IsInternal(channel) && !strings.HasPrefix(t.name, "redisson")
 }
 
 // Publish sends payload, which may hold any bytes. It returns the number of connections that
@@ -122,11 +130,12 @@ func (t *Topic) publish(ctx context.Context, payload string) (int64, error) {
 	if t.kind == store.Pattern {
 		return 0, errs.Invalid("a pattern cannot be published to")
 	}
-	command, channel := "PUBLISH", t.target().Name
+	channel := t.target().Name
+	command := "PUBLISH"
 	if t.kind == store.Shard {
 		command = "SPUBLISH"
 	}
-	reply, err := t.core.Do(ctx, store.Request{Keys: []string{channel}, Args: []string{command, channel, payload}, NotIdempotent: true})
+	reply, err := t.client.Do(ctx, store.Request{Keys: []string{channel}, Args: []string{command, channel, payload}, NotIdempotent: true})
 	return reply.Int, err
 }
 
@@ -140,7 +149,7 @@ func (t *Topic) Subscribe(ctx context.Context) (*Subscription, error) {
 		return nil, errs.About("subscribe to", t.name, err)
 	}
 	s := &Subscription{topic: t, wake: make(chan struct{}, 1)}
-	s.listener, err = t.core.Subscribe(ctx, t.core.Topics(t.kind), t.target(), sender.Patience, s.hear)
+	s.listener, err = t.client.Subscribe(ctx, t.client.Topics(t.kind), t.target(), sender.Patience, s.receive)
 	if err == nil {
 		err = t.checkKeyEvents()
 	}

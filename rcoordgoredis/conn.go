@@ -75,27 +75,37 @@ func readLength(in *bytes.Buffer) (int, error) {
 // appendReplies encodes what a script can return, as RESP2.
 func appendReplies(out []byte, replies []rueidis.RedisMessage) []byte {
 	for _, reply := range replies {
-		switch err := reply.Error(); {
-		case reply.IsNil():
-			out = append(out, "$-1\r\n"...)
-		case err != nil:
-			text := strings.Join(strings.Fields(err.Error()), " ")
-			if code, _, _ := strings.Cut(text, " "); code != strings.ToUpper(code) {
-				text = "ERR " + text // rueidis took it off.
-			}
-			out = fmt.Appendf(out, "-%s\r\n", text)
-		case reply.IsInt64():
-			n, _ := reply.ToInt64()
-			out = fmt.Appendf(out, ":%d\r\n", n)
-		case reply.IsArray():
-			items, _ := reply.ToArray()
-			out = appendReplies(fmt.Appendf(out, "*%d\r\n", len(items)), items)
-		case reply.IsString():
-			text, _ := reply.ToString()
-			out = fmt.Appendf(out, "$%d\r\n%s\r\n", len(text), text)
-		default:
-			out = append(out, "-ERR the command ran, but its reply has no RESP2 form\r\n"...)
-		}
+		out = appendReply(out, reply)
 	}
 	return out
+}
+
+func appendReply(out []byte, reply rueidis.RedisMessage) []byte {
+	switch {
+	case reply.IsNil():
+		return append(out, "$-1\r\n"...)
+	case reply.Error() != nil:
+		return fmt.Appendf(out, "-%s\r\n", errorLine(reply.Error()))
+	case reply.IsInt64():
+		n, _ := reply.ToInt64()
+		return fmt.Appendf(out, ":%d\r\n", n)
+	case reply.IsArray():
+		items, _ := reply.ToArray()
+		out = fmt.Appendf(out, "*%d\r\n", len(items))
+		return appendReplies(out, items)
+	case reply.IsString():
+		text, _ := reply.ToString()
+		return fmt.Appendf(out, "$%d\r\n%s\r\n", len(text), text)
+	}
+	return append(out, "-ERR the command ran, but its reply has no RESP2 form\r\n"...)
+}
+
+// errorLine returns a reply's error as Redis sends it: on one line, and with a code in front.
+func errorLine(err error) string {
+	line := strings.Join(strings.Fields(err.Error()), " ")
+	firstWord, _, _ := strings.Cut(line, " ")
+	if firstWord != strings.ToUpper(firstWord) {
+		return "ERR " + line // rueidis has removed this code.
+	}
+	return line
 }

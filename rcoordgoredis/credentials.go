@@ -10,15 +10,15 @@ import (
 	"github.com/redis/rueidis"
 )
 
-// reauthenticate is how soon an open connection takes up what a streaming provider has issued.
-const reauthenticate = 30 * time.Second
+// refreshInterval is how soon an open connection starts to use what a streaming provider has issued.
+const refreshInterval = 30 * time.Second
 
-// credentials returns the data servers', from the source that go-redis would prefer.
+// credentials returns the credentials for the data servers, from the source that go-redis would prefer.
 func credentials(ctx context.Context, o *redis.UniversalOptions) (rueidis.AuthCredentials, error) {
 	switch {
 	case o.StreamingCredentialsProvider != nil:
-		// rueidis asks and cannot be told, so the subscription ends at once.
-		current, unsubscribe, err := o.StreamingCredentialsProvider.Subscribe(&deaf{})
+		// rueidis asks for credentials, and has no way to receive updates. So the subscription ends immediately.
+		current, unsubscribe, err := o.StreamingCredentialsProvider.Subscribe(&ignoreUpdates{})
 		if err != nil {
 			return rueidis.AuthCredentials{}, err
 		}
@@ -26,7 +26,7 @@ func credentials(ctx context.Context, o *redis.UniversalOptions) (rueidis.AuthCr
 			defer unsubscribe() //nolint:errcheck // The credentials are good all the same.
 		}
 		found := login(current.BasicAuth())
-		found.RefreshAfter = time.Now().Add(reauthenticate)
+		found.RefreshAfter = time.Now().Add(refreshInterval)
 		return found, nil
 	case o.CredentialsProviderContext != nil:
 		username, password, err := o.CredentialsProviderContext(ctx)
@@ -45,11 +45,11 @@ func login(username, password string) rueidis.AuthCredentials {
 	return rueidis.AuthCredentials{Username: username, Password: password}
 }
 
-// deaf is a listener that ignores updates. It has a size, since providers tell listeners apart by address.
-type deaf struct{ _ byte }
+// ignoreUpdates is a listener that does nothing. It has a size, since providers tell listeners apart by address.
+type ignoreUpdates struct{ _ byte }
 
-func (*deaf) OnNext(auth.Credentials) {}
-func (*deaf) OnError(error)           {}
+func (*ignoreUpdates) OnNext(auth.Credentials) {}
+func (*ignoreUpdates) OnError(error)           {}
 
 // sentinelConn is a connection to a Sentinel. rueidis asks one function for all credentials, and
 // tells it only the remote address.

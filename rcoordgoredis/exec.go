@@ -27,27 +27,18 @@ func Exec(held context.Context, mu Guard, fn func(redis.Pipeliner) error) ([]red
 	if mu == nil || fn == nil {
 		return nil, invalid("mu or fn is nil")
 	}
-	// Only go-redis can encode its arguments and fill in its results, so it gets a client whose
-	// connection leads to mu.
 	b := &batch{held: held, mu: mu}
-	rdb := redis.NewClient(&redis.Options{
-		Addr:     "127.0.0.1:0", // Never dialled; but go-redis would look up a name.
-		Protocol: 2, DisableIdentity: true, PoolSize: 1, MaxRetries: -1,
-		Dialer: func(context.Context, string, string) (net.Conn, error) {
-			b.greeted = false
-			return &conn{answer: b.answer}, nil
-		},
-		OnConnect: func(context.Context, *redis.Conn) error { b.greeted = true; return nil },
-	})
+	rdb := b.newClient()
 	defer rdb.Close() //nolint:errcheck // Its connection is in memory.
 	pipe := rdb.Pipeline()
 	b.failure = fn(pipe)
-	b.answered = false // fn may have sent a part itself.
+	b.answered = false // fn may have sent some commands itself, and their answer says nothing about the rest.
 	if pipe.Len() == 0 && b.failure == nil {
 		_, err := mu.Exec(held)
 		return nil, err
 	}
-	cmds, err := pipe.Exec(context.Background()) // mu heeds held, and says more about why it ended.
+	// go-redis does not get held. mu watches it, and its error says more about why held has ended.
+	cmds, err := pipe.Exec(context.Background())
 	if b.failure == nil && !b.answered {
 		b.failure = fmt.Errorf("%w: %w", invalid("a command cannot be encoded"), err)
 	}
@@ -70,13 +61,35 @@ type batch struct {
 	held context.Context
 	mu   Guard
 
-	greeted  bool // go-redis has finished its handshake
-	answered bool
-	failure  error // of the whole
+	handshakeDone bool
+	answered      bool  // mu has returned a reply for each command
+	failure       error // why the whole batch has failed
 }
 
+// newClient returns a go-redis client whose connection leads to the batch. Only go-redis can encode the
+// arguments of its commands and fill in their results.
+func (b *batch) newClient() *redis.Client {
+	return redis.NewClient(&redis.Options{
+		Addr:            "127.0.0.1:0", // This is never dialled, but go-redis would look up a host name.
+		Protocol:        2,
+		DisableIdentity: true,
+		PoolSize:        1,
+		MaxRetries:      -1,
+		Dialer: func(context.Context, string, string) (net.Conn, error) {
+			b.handshakeDone = false
+			return &conn{answer: b.answer}, nil
+		},
+		OnConnect: func(context.Context, *redis.Conn) error {
+			b.handshakeDone = true
+			return nil
+		},
+	})
+}
+
+// answer runs a pipeline under the lock, and returns the encoded replies. It refuses the commands of
+// go-redis's handshake, which go-redis can do without.
 func (b *batch) answer(commands [][]string) ([]byte, error) {
-	if !b.greeted {
+	if !b.handshakeDone {
 		return []byte(strings.Repeat("-ERR unknown command\r\n", len(commands))), nil
 	}
 	cmds := make([]rueidis.Completed, len(commands))

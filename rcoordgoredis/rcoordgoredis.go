@@ -13,13 +13,8 @@
 package rcoordgoredis
 
 import (
-	"cmp"
-	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
@@ -91,54 +86,6 @@ func open(network string, o *redis.UniversalOptions, opts []rcoord.Option) (*rco
 		return rcoord.Open(option, opts...)
 	}
 	return c, err
-}
-
-func translate(network string, o redis.UniversalOptions) rueidis.ClientOption {
-	option := rueidis.ClientOption{
-		InitAddress: o.Addrs, SelectDB: o.DB, ClientName: o.ClientName, AlwaysRESP2: o.Protocol == 2,
-		Dialer: net.Dialer{Timeout: cmp.Or(max(o.DialTimeout, 0), rueidis.DefaultDialTimeout)},
-	}
-	fallback := "localhost:6379"
-	switch {
-	case o.MasterName != "":
-		fallback = "127.0.0.1:26379"
-		// rueidis hands this TLSConfig, and no other, to the dial of a Sentinel, which marks it as one.
-		option.Sentinel = rueidis.SentinelOption{MasterSet: o.MasterName, Dialer: option.Dialer, TLSConfig: new(tls.Config)} //nolint:gosec // Only a mark.
-	case len(o.Addrs) > 1 || o.IsClusterMode:
-		option.SelectDB = 0
-		option.TLSConfig = o.TLSConfig // rueidis chooses between a node's two ports by it.
-	default:
-		option.ForceSingleClient = true
-	}
-	if len(o.Addrs) == 0 {
-		option.InitAddress = []string{fallback}
-	}
-	if network == "" && strings.HasPrefix(option.InitAddress[0], "/") {
-		network = "unix"
-	}
-
-	timeout, dial := option.Dialer.Timeout, o.Dialer
-	if dial == nil {
-		dial = redis.NewDialer(&redis.Options{DialTimeout: timeout, TLSConfig: o.TLSConfig})
-	}
-	option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, mark *tls.Config) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(ctx, dialer.Timeout)
-		defer cancel()
-		conn, err := dial(ctx, cmp.Or(network, "tcp"), addr) // In go-redis, TLS is the dialer's job.
-		if err == nil && mark != nil && o.MasterName != "" {
-			conn = sentinelConn{conn}
-		}
-		return conn, err
-	}
-	option.AuthCredentialsFn = func(to rueidis.AuthCredentialsContext) (rueidis.AuthCredentials, error) {
-		if _, ok := to.Address.(sentinelAddr); ok {
-			return login(o.SentinelUsername, o.SentinelPassword), nil
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
-		defer cancel()
-		return credentials(ctx, &o)
-	}
-	return option
 }
 
 func invalid(reason string) error {

@@ -55,29 +55,31 @@ func (o *observer) observe(ctx context.Context, e rcoord.Event) {
 }
 
 func (o *observer) record(ctx context.Context, op operation, e rcoord.Event) {
-	ended, result := time.Now(), outcome(e.Err)
+	ended := time.Now()
+	result := outcome(e.Err)
 	op.duration.Record(ctx, e.Duration.Seconds(), o.labels(e, outcomeKey.String(result)))
 
 	_, span := o.tracer.Start(ctx, op.span, trace.WithTimestamp(ended.Add(-e.Duration)),
-		trace.WithAttributes(primitiveKey.String(e.Primitive), keyKey.String(text(e.Key)), outcomeKey.String(result)),
+		trace.WithAttributes(primitiveKey.String(e.Primitive), keyKey.String(validUTF8(e.Key)), outcomeKey.String(result)),
 		trace.WithAttributes(errorType(e.Err)...))
 	if result != ok && result != busy {
-		span.SetStatus(codes.Error, text(e.Err.Error()))
+		span.SetStatus(codes.Error, validUTF8(e.Err.Error()))
 	}
 	span.End(trace.WithTimestamp(ended))
 }
 
 func (o *observer) labels(e rcoord.Event, more ...attribute.KeyValue) metric.MeasurementOption {
-	more = append(append(more, primitiveKey.String(e.Primitive)), errorType(e.Err)...)
+	more = append(more, primitiveKey.String(e.Primitive))
+	more = append(more, errorType(e.Err)...)
 	if o.keyInMetrics {
-		more = append(more, keyKey.String(text(e.Key)))
+		more = append(more, keyKey.String(validUTF8(e.Key)))
 	}
 	return metric.WithAttributeSet(attribute.NewSet(more...))
 }
 
-// text makes s fit for export. A key may be any bytes, but OTLP refuses a whole batch for one
+// validUTF8 makes s fit for export. A key may be any bytes, but OTLP refuses a whole batch for one
 // string that is not UTF-8.
-func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+func validUTF8(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
 // The outcomes that are not faults.
 const (
@@ -90,7 +92,8 @@ const other = "error"
 
 // errorType returns the attribute by which OpenTelemetry's conventions mark a fault, if err is one.
 func errorType(err error) []attribute.KeyValue {
-	switch result := outcome(err); result {
+	result := outcome(err)
+	switch result {
 	case ok, busy:
 		return nil
 	case other:
@@ -100,7 +103,7 @@ func errorType(err error) []attribute.KeyValue {
 	}
 }
 
-// outcome names an error. One error can match several cases, so the gravest comes first.
+// outcome names an error. One error can match several cases, so the most serious comes first.
 func outcome(err error) string {
 	switch {
 	case err == nil:

@@ -36,7 +36,8 @@ func New(t testing.TB, opts ...rcoord.Option) *rcoord.Client {
 		t.Fatalf("rcoordtest: %v", err)
 	}
 	t.Cleanup(server.Close)
-	if err := addShardedPubSub(server.Miniredis().Server()); err != nil {
+	err = addShardedPubSub(server.Miniredis().Server())
+	if err != nil {
 		t.Fatalf("rcoordtest: %v", err)
 	}
 	rdb, err := rueidis.NewClient(server.ClientOption())
@@ -44,7 +45,7 @@ func New(t testing.TB, opts ...rcoord.Option) *rcoord.Client {
 		t.Fatalf("rcoordtest: connect to the in-memory server: %v", err)
 	}
 	t.Cleanup(rdb.Close)
-	return borrow(t, rdb, opts)
+	return newClient(t, rdb, opts)
 }
 
 // Peer returns another client on c's server, which stands for another process. It is closed
@@ -54,7 +55,7 @@ func Peer(t testing.TB, c *rcoord.Client, opts ...rcoord.Option) *rcoord.Client 
 	if c == nil {
 		t.Fatalf("rcoordtest: the client is nil")
 	}
-	return borrow(t, c.Redis(), opts)
+	return newClient(t, c.Redis(), opts)
 }
 
 // Addr returns the host:port of c's server, so that another client, such as go-redis's, can share it.
@@ -69,7 +70,8 @@ func Addr(t testing.TB, c *rcoord.Client) string {
 	return ""
 }
 
-func borrow(t testing.TB, rdb rueidis.Client, opts []rcoord.Option) *rcoord.Client {
+// newClient returns a client on rdb, which is closed when the test ends.
+func newClient(t testing.TB, rdb rueidis.Client, opts []rcoord.Option) *rcoord.Client {
 	t.Helper()
 	c, err := rcoord.New(rdb, opts...)
 	if err != nil {
@@ -90,5 +92,5 @@ func borrow(t testing.TB, rdb rueidis.Client, opts []rcoord.Option) *rcoord.Clie
 // held is a ctx from Lock, Acquire or Do, or one derived from it, on any server. If it carries
 // no live hold, Lose returns an error. It may be called from any goroutine.
 func Lose(held context.Context) error {
-	return handle.Evict(held)
+	return handle.Lose(held)
 }

@@ -84,7 +84,8 @@ func WithRedisson() Option {
 // New returns a latch.
 func New(c *rcoord.Client, name string, opts ...Option) *Latch {
 	l := &Latch{spec: handle.NewSpec(c, store.Latch, name), memory: &memory{}}
-	l.spec.Wait, l.spec.Terms.Sharing = engine.Forever, wait.Together
+	l.spec.Wait = engine.Forever
+	l.spec.Terms.Sharing = wait.Together
 	l.spec.Refuse(errs.Apply((*config)(l), opts))
 	return l
 }
@@ -123,7 +124,8 @@ func (l *Latch) Abort(ctx context.Context, reason string) error {
 	return l.report(ctx, "abort", "abort", reason, nil)
 }
 
-// report tells the latch how a job has ended. It fails if there is no count to take the report.
+// report tells the latch how a job has ended. It fails if there is no count. refusal is what is wrong
+// with the caller's argument, or nil.
 func (l *Latch) report(ctx context.Context, call, verb, operand string, refusal error) error {
 	_, err := handle.Cleanup(ctx, &l.spec, call, func(ctx context.Context) (store.LatchEffect, error) {
 		if refusal != nil {
@@ -178,54 +180,4 @@ func (l *Latch) latest(ctx context.Context) (store.Round, error) {
 		return store.Round{}, err
 	}
 	return l.memory.reconcile(known, reported), nil
-}
-
-// Count returns the count: 0 if the latch is unset or has expired, and what was left if it was
-// aborted. Only Wait tells how a count ended. If Redis has lost a count that this Latch has set or
-// seen running, the error matches [ErrAborted].
-func (l *Latch) Count(ctx context.Context) (int64, error) {
-	return handle.Call(ctx, &l.spec, "read", func() (int64, error) { return l.count(ctx) })
-}
-
-func (l *Latch) count(ctx context.Context) (int64, error) {
-	round, err := l.latest(ctx)
-	if round.Outcome == store.RoundLost {
-		return 0, errLost
-	}
-	return round.Count, err
-}
-
-// CachedCount is Count from rueidis's client-side cache. It is for hot paths and dashboards: it
-// can lag, also behind this Client's own calls, by up to a second.
-func (l *Latch) CachedCount(ctx context.Context) (int64, error) {
-	return handle.Call(ctx, &l.spec, "read", func() (int64, error) { return l.cachedCount(ctx) })
-}
-
-func (l *Latch) cachedCount(ctx context.Context) (int64, error) {
-	n, err := l.spec.CachedNumber(ctx, l.count)
-	if err != nil {
-		return 0, err
-	}
-	known := l.memory.recall()
-	keyExpected := known.Running() || known.Outcome == store.RoundLost || known.Count > 0
-	if n == 0 && keyExpected {
-		return l.count(ctx) // Only the primary can tell a count of zero from one that it has lost.
-	}
-	if n == 0 {
-		return 0, nil
-	}
-
-	// The count may be of a round that is new to the Latch, which must then remember it.
-	number, err := l.spec.CachedRound(ctx)
-	if err != nil {
-		return 0, err
-	}
-	if number == known.Number && keyExpected {
-		return n, nil
-	}
-	if number <= known.Number {
-		return l.count(ctx)
-	}
-	l.memory.note(store.Round{Number: number, Count: n})
-	return n, nil
 }

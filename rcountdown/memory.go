@@ -27,12 +27,14 @@ func (m *memory) recall() store.Round {
 func (m *memory) note(round store.Round) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if round.Number > m.round.Number || round.Number == m.round.Number && certainty(round) >= certainty(m.round) {
+	laterRound := round.Number > m.round.Number
+	asCertain := round.Number == m.round.Number && certainty(round) >= certainty(m.round)
+	if laterRound || asCertain {
 		m.round = round
 	}
 }
 
-// certainty orders what can be known of one round.
+// certainty orders what can be known of one round. A recorded outcome is the most certain.
 func certainty(round store.Round) int {
 	switch round.Outcome {
 	case store.RoundRunning:
@@ -54,11 +56,13 @@ func (m *memory) reconcile(known, reported store.Round) store.Round {
 		m.replace(known, reported)
 		return reported
 	case reported.Latest < known.Number:
+		// Redis no longer has any record of the round that we know.
 		if known.Running() {
 			known.Outcome = store.RoundLost
 		}
 		return known
 	case reported.Number == 0:
+		// The latch is unset, so its latest round, if it has had one, was deleted.
 		m.note(store.Round{Number: reported.Latest, Outcome: store.RoundDeleted})
 		return reported
 	case reported.Number == known.Number && certainty(known) > certainty(reported):

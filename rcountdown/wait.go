@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/rcoord/rcoord/internal/errs"
@@ -15,7 +14,7 @@ import (
 	"github.com/rcoord/rcoord/internal/task"
 )
 
-// retryPause separates the attempts of a waiter that is riding out an outage.
+// retryPause separates the attempts of a waiter during an outage.
 const retryPause = 250 * time.Millisecond
 
 // abortedPrefix comes before the reason in the outcome of a round that was aborted.
@@ -43,18 +42,18 @@ func (l *Latch) wait(ctx context.Context) error {
 	case round.Number == 0:
 		return nil
 	case !round.Running():
-		return lateVerdict(round.Outcome)
+		return lateWaitResult(round.Outcome)
 	}
 	outcome, err := l.awaitEnd(ctx, round.Number)
 	if err != nil {
 		return err
 	}
-	l.memory.note(ended(round, outcome))
-	return verdict(outcome)
+	l.memory.note(withOutcome(round, outcome))
+	return waitResult(outcome)
 }
 
-// ended returns a round that was running, as it is after the given outcome.
-func ended(round store.Round, outcome string) store.Round {
+// withOutcome returns a round that was running, as it is after the given outcome.
+func withOutcome(round store.Round, outcome string) store.Round {
 	round.Outcome = outcome
 	if !strings.HasPrefix(outcome, abortedPrefix) {
 		round.Count = 0
@@ -62,124 +61,88 @@ func ended(round store.Round, outcome string) store.Round {
 	return round
 }
 
+// subscribePatience is how long a waiter waits for its subscription before it goes on without it.
+const subscribePatience = sender.Patience / 2
+
 // awaitEnd waits for a round to end, and returns how it did.
 //
-// Our own scripts record how each round ends. When Java ends one, Redis has only a missing key,
-// which we call vanished, and the way to tell zero from deletion is Redisson's announcement.
+// Our own scripts record how each round ends. When Java ends one, Redis has only a missing key, and
+// the outcome is RoundVanished. Only Redisson's announcement then tells zero from deletion.
 func (l *Latch) awaitEnd(ctx context.Context, number int64) (string, error) {
-	var news announcements
+	var heard announcements
 	began := time.Now()
-	defer l.listen(ctx, &news, sender.Patience/2).Close()
+	listener := l.subscribe(ctx, &heard, subscribePatience)
+	defer listener.Close()
+
+	outcome, waited, err := l.awaitOutcome(ctx, number, &heard)
+	endedBeforeListening := !waited && time.Since(began) <= subscribePatience
+	heard.stopInterrupting()
+	switch {
+	case err != nil:
+		return "", err
+	case outcome == "":
+		return store.RoundZero, nil // Redis has let the waiter go.
+	case outcome != store.RoundVanished && outcome != store.RoundLost:
+		return outcome, nil
+	}
+
+	// An announcement may still be on its way. If so, it arrives before the answer to a new subscription.
+	l.subscribe(ctx, &announcements{}, sender.Patience).Close()
+	payload, announced := heard.first()
+	switch {
+	case payload == "0":
+		return store.RoundZero, nil
+	case announced:
+		return store.RoundDeleted, nil
+	case outcome == store.RoundVanished && endedBeforeListening && l.memory.sharedWithJava:
+		return store.RoundZero, nil // Java may have ended the round before the subscription began.
+	}
+	return store.RoundLost, nil
+}
+
+// awaitOutcome waits until Redis says that a round has ended. The outcome is "" if Redis has simply
+// let the waiter go. waited is false if the round had already ended at the first read.
+func (l *Latch) awaitOutcome(ctx context.Context, number int64, heard *announcements) (outcome string, waited bool, err error) {
 	spec := l.spec
 	spec.Terms.Condition.Round = number
-	for told := false; ; told = true {
-		// Channels span databases, so an announcement only prompts a look.
-		heard, before := news.await(ctx)
-		outcome, err := l.outcome(ctx, number)
-		if told = told || time.Since(began) > sender.Patience/2; err == nil && outcome == "" {
-			news.disregard(before)
-			err = persist(heard, func() error { return spec.Await(heard) })
-			reason, over := errors.AsType[store.ReasonError](err)
-			if outcome, told = string(reason), true; over {
-				err = nil
-			} else if err != nil && heard.Err() != nil && ctx.Err() == nil {
-				continue
-			}
+	for {
+		// Channels span databases, so an announcement may be about another latch. It only interrupts
+		// the wait, and the round is then read again.
+		untilAnnounced, earlier := heard.interruptAtNext(ctx)
+		outcome, err = l.readOutcome(ctx, number)
+		if err != nil || outcome != "" {
+			return outcome, waited, err
 		}
-		news.stop()
-		switch {
-		case err != nil:
-			return "", err
-		case outcome == "":
-			return store.RoundZero, nil // Redis has let the waiter go.
-		case outcome != store.RoundVanished && outcome != store.RoundLost:
-			return outcome, nil
+		heard.drop(earlier) // The round is still running, so these were not about its end.
+
+		waited = true
+		err = retryDuringOutage(untilAnnounced, func() error { return spec.Await(untilAnnounced) })
+		if reason, ended := errors.AsType[store.ReasonError](err); ended {
+			return string(reason), waited, nil
 		}
-		// An announcement may be on its way, and comes before the answer to a new subscription.
-		l.listen(ctx, &announcements{}, sender.Patience).Close()
-		first, announced := news.first()
-		switch {
-		case first == "0":
-			return store.RoundZero, nil
-		case announced:
-			return store.RoundDeleted, nil
-		case outcome == store.RoundVanished && !told && l.memory.sharedWithJava:
-			return store.RoundZero, nil // Java may have ended the round before the subscription began.
+		interrupted := err != nil && untilAnnounced.Err() != nil && ctx.Err() == nil
+		if !interrupted {
+			return "", waited, err
 		}
-		return store.RoundLost, nil
 	}
 }
 
-// announcements is what a waiter has heard on Redisson's channel since Redis last showed it the
-// round running.
-type announcements struct {
-	mu       sync.Mutex
-	payloads []string
-	wake     context.CancelFunc
-}
-
-// maxAnnouncements bounds those that are kept while a look is on its way.
-const maxAnnouncements = 64
-
-func (a *announcements) hear(ev listen.Event) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if ev.Signal != listen.Message {
-		return
-	}
-	if len(a.payloads) < maxAnnouncements {
-		a.payloads = append(a.payloads, ev.Payload)
-	}
-	if a.wake != nil {
-		a.wake()
-	}
-}
-
-// await returns a ctx that ends with the next announcement, and how many there have been.
-func (a *announcements) await(ctx context.Context) (context.Context, int) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	ctx, a.wake = context.WithCancel(ctx)
-	return ctx, len(a.payloads)
-}
-
-func (a *announcements) stop() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.wake()
-}
-
-func (a *announcements) disregard(n int) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.payloads = a.payloads[n:]
-}
-
-func (a *announcements) first() (payload string, ok bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if len(a.payloads) == 0 {
-		return "", false
-	}
-	return a.payloads[0], true
-}
-
-// listen has news told of announcements, from when Redis confirms the subscription. A wait does
-// not depend on that: without it, a count that Java takes to zero reads as removed.
-func (l *Latch) listen(ctx context.Context, news *announcements, patience time.Duration) *listen.Listener {
+// subscribe has heard told of announcements, from when Redis confirms the subscription. A wait works
+// without the subscription, so errors are ignored. A count that Java takes to zero then seems lost.
+func (l *Latch) subscribe(ctx context.Context, heard *announcements, patience time.Duration) *listen.Listener {
 	c := l.spec.Client
 	target, ok := l.spec.Object.LatchChannel(c.Mode())
 	if !ok {
 		return nil
 	}
-	listener, _ := c.Subscribe(ctx, c.Hub(), target, patience, news.hear)
+	listener, _ := c.Subscribe(ctx, c.Hub(), target, patience, heard.receive)
 	return listener
 }
 
-// outcome returns how a round has ended, or "" while it runs.
-func (l *Latch) outcome(ctx context.Context, number int64) (outcome string, err error) {
+// readOutcome returns how a round has ended, or "" while it runs.
+func (l *Latch) readOutcome(ctx context.Context, number int64) (outcome string, err error) {
 	began := time.Now()
-	err = persist(ctx, func() error {
+	err = retryDuringOutage(ctx, func() error {
 		if err := l.spec.Ready(ctx); err != nil {
 			return err
 		}
@@ -188,16 +151,19 @@ func (l *Latch) outcome(ctx context.Context, number int64) (outcome string, err 
 		return err
 	})
 	if err != nil && ctx.Err() != nil && time.Since(began) < retryPause {
-		err = errs.Both(errs.ErrNotAcquired, errs.Ended(ctx)) // The last that Redis said was to wait.
+		// So short a read is no sign of an outage, and Redis's last answer was that the caller must wait.
+		err = errs.Both(errs.ErrNotAcquired, errs.Ended(ctx))
 	}
 	return outcome, err
 }
 
-// persist rides out an outage, as a call must once Redis has told it to wait.
-func persist(ctx context.Context, fn func() error) error {
+// retryDuringOutage calls fn again while Redis is unavailable. A call that Redis has told to wait goes on
+// waiting through an outage.
+func retryDuringOutage(ctx context.Context, fn func() error) error {
 	for {
 		err := fn()
-		if !errors.Is(err, ErrUnavailable) || errors.Is(err, errs.ErrDenied) || ctx.Err() != nil {
+		outage := errors.Is(err, ErrUnavailable) && !errors.Is(err, errs.ErrDenied)
+		if !outage || ctx.Err() != nil {
 			return err
 		}
 		if !task.Sleep(ctx, retryPause) {
@@ -206,8 +172,8 @@ func persist(ctx context.Context, fn func() error) error {
 	}
 }
 
-// verdict turns the end of a round into what its waiters get.
-func verdict(outcome string) error {
+// waitResult turns the end of a round into what its waiters get.
+func waitResult(outcome string) error {
 	if reason, ok := strings.CutPrefix(outcome, abortedPrefix); ok {
 		return fmt.Errorf("%w: %s", ErrAborted, reason)
 	}
@@ -222,12 +188,12 @@ func verdict(outcome string) error {
 	return errLost
 }
 
-// lateVerdict is verdict for a caller who came after the end. To that caller a deleted latch is
+// lateWaitResult is waitResult for a caller who came after the end. To that caller a deleted latch is
 // unset. So is one whose key has gone, which only a Latch that is shared with Java reports as vanished.
-func lateVerdict(outcome string) error {
+func lateWaitResult(outcome string) error {
 	switch outcome {
 	case store.RoundVanished, store.RoundDeleted:
 		return nil
 	}
-	return verdict(outcome)
+	return waitResult(outcome)
 }

@@ -9,10 +9,9 @@
 package rleader
 
 import (
-	"container/list"
 	"context"
 	"errors"
-	"iter"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -20,18 +19,13 @@ import (
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/handle"
-	"github.com/rcoord/rcoord/internal/listen"
 	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/task"
 	"github.com/rcoord/rcoord/rlock"
 )
 
-const (
-	// retryPause separates campaigns that fail, and looks at the leader where nothing reports changes.
-	retryPause = 250 * time.Millisecond
-	// lookEvery is how often Watch looks even though it has been told of no change.
-	lookEvery = time.Second
-)
+// retryPause separates campaigns that fail.
+const retryPause = 250 * time.Millisecond
 
 // Election is a named office. It is safe for concurrent use; each call of Run is a candidate.
 type Election struct {
@@ -39,15 +33,7 @@ type Election struct {
 	mutex rlock.Mutex
 
 	mu    sync.Mutex
-	terms list.List // the *rlock.Hold of each candidate whose fn is running; all but one at most are lost
-}
-
-var _ map[Election]struct{} // Programs may rely on its being comparable.
-
-// Leader says who leads. The zero Leader means that nobody does.
-type Leader struct {
-	ID    string // new for each term
-	Label string // from rlock.WithLabel, or else that of the leader's Client
+	terms map[*rlock.Hold]struct{} // the hold of each candidate whose fn is running; at most one is not lost
 }
 
 // New returns an election. The options are those of its lock; the lease is how long a leader that
@@ -69,105 +55,78 @@ func (e *Election) Run(ctx context.Context, fn func(context.Context) error) erro
 	if fn == nil {
 		return errs.About("campaign for", e.spec.Name, handle.ErrNoFunction)
 	}
-	for worked, ran := false, false; ; {
-		held, h, err := e.mutex.Lock(ctx)
-		lost := false
-		passing := errors.Is(err, rlock.ErrUnavailable) || errors.Is(err, rlock.ErrNotAcquired)
-		switch worked = worked || passing || err == nil; {
-		case err == nil:
-			ran = true
-			end := e.begin(h)
-			err = handle.Run(held, func(ctx context.Context) error {
-				end()
-				lost = errors.Is(h.Err(), rlock.ErrLost) // A loss after fn has returned is no reason to run it again.
-				return h.Unlock(ctx)
-			}, fn)
+
+	hasLed := false
+	credentialsWorked := false
+	for {
+		held, term, err := e.mutex.Lock(ctx)
+		if err == nil {
+			hasLed = true
+			credentialsWorked = true
+			var lost bool
+			lost, err = e.lead(held, term, fn)
 			if !lost {
 				return err
 			}
-		case !passing && (!worked || !errors.Is(err, errs.ErrDenied)) || ctx.Err() != nil:
-			return afterTerms(ran, err)
-		default:
+		} else {
+			temporary := errors.Is(err, rlock.ErrUnavailable) || errors.Is(err, rlock.ErrNotAcquired)
+			credentialsWorked = credentialsWorked || temporary
+			// Credentials that have worked before may be refused for a while, as when they are rotated.
+			retry := temporary || credentialsWorked && errors.Is(err, errs.ErrDenied)
+			if !retry || ctx.Err() != nil {
+				return campaignError(err, hasLed)
+			}
 			task.Sleep(ctx, retryPause)
 		}
 		if ctx.Err() != nil {
-			return afterTerms(ran, errs.Both(err, errs.Ended(ctx)))
+			return campaignError(errs.Both(err, errs.Ended(ctx)), hasLed)
 		}
 	}
 }
 
-// begin has IsLeader count a term, until end is called.
-func (e *Election) begin(term *rlock.Hold) (end func()) {
+// lead calls fn for one term, and then resigns. It reports whether the term was lost before fn returned.
+func (e *Election) lead(held context.Context, term *rlock.Hold, fn func(context.Context) error) (lost bool, err error) {
+	e.addTerm(term)
+	resign := func(ctx context.Context) error {
+		e.removeTerm(term)
+		// This comes before Unlock, because a loss after fn has returned is no reason to call fn again.
+		lost = errors.Is(term.Err(), rlock.ErrLost)
+		return term.Unlock(ctx)
+	}
+	err = handle.DoAndRelease(held, resign, fn)
+	return lost, err
+}
+
+// campaignError returns Run's error for a failed campaign. After a term it must not be an AcquireError,
+// which would say that fn has never been called.
+func campaignError(err error, hasLed bool) error {
+	if hasLed {
+		return handle.HideAcquireError(err)
+	}
+	return err
+}
+
+func (e *Election) addTerm(term *rlock.Hold) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	place := e.terms.PushBack(term)
-	return func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.terms.Remove(place)
+	if e.terms == nil {
+		e.terms = map[*rlock.Hold]struct{}{}
 	}
+	e.terms[term] = struct{}{}
+}
+
+func (e *Election) removeTerm(term *rlock.Hold) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.terms, term)
 }
 
 // IsLeader reports whether a Run of this Election leads, and its lease stands. It reads the clock
 // and does not ask Redis, so it turns false before another can be elected, even in an outage.
 func (e *Election) IsLeader() bool {
-	var terms []*rlock.Hold // Err can report a loss to an observer, which may call IsLeader.
 	e.mu.Lock()
-	for place := e.terms.Front(); place != nil; place = place.Next() {
-		term, _ := place.Value.(*rlock.Hold)
-		terms = append(terms, term)
-	}
+	terms := slices.Collect(maps.Keys(e.terms))
 	e.mu.Unlock()
-	return slices.ContainsFunc(terms, func(h *rlock.Hold) bool { return h.Err() == nil })
-}
-
-// afterTerms keeps a failed campaign from saying that fn has never run.
-func afterTerms(ran bool, err error) error {
-	if ran {
-		return handle.Ran(err)
-	}
-	return err
-}
-
-// Leader returns who leads now.
-func (e *Election) Leader(ctx context.Context) (Leader, error) {
-	status, err := e.mutex.Status(ctx)
-	return Leader{ID: status.Holder, Label: status.Label}, err
-}
-
-// Watch yields who leads, and again whenever that changes; a very short term may be missed.
-// It yields [rcoord.ErrUnavailable] once for each outage and goes on. It stops after yielding any
-// other error, such as that of ctx.
-func (e *Election) Watch(ctx context.Context) iter.Seq2[Leader, error] {
-	return func(yield func(Leader, error) bool) {
-		if err := e.spec.Ready(ctx); err != nil {
-			yield(Leader{}, errs.About("watch", e.spec.Name, err))
-			return
-		}
-		changes := e.spec.Client.Hub()
-		changed := make(chan struct{}, 1)
-		defer changes.Listen(e.spec.Object.Holders(), func(listen.Event) { task.Signal(changed) }).Close()
-		var last Leader
-		for known, failing := false, false; ; {
-			leader, err := e.Leader(ctx)
-			if err != nil && (ctx.Err() != nil || !errors.Is(err, rlock.ErrUnavailable)) {
-				yield(Leader{}, err)
-				return
-			}
-			if news := err != nil && !failing || err == nil && (!known || leader != last); news && !yield(leader, err) {
-				return
-			}
-			last, known, failing = leader, err == nil, err != nil
-			pause := lookEvery
-			if !changes.Tracks() {
-				pause = retryPause
-			}
-			select {
-			case <-changed:
-			case <-time.After(pause):
-			case <-ctx.Done():
-			case <-e.spec.Client.Life().Done():
-			}
-		}
-	}
+	// Err is called without the mutex. It can report a loss to an observer, which may call IsLeader.
+	return slices.ContainsFunc(terms, func(term *rlock.Hold) bool { return term.Err() == nil })
 }

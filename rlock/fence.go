@@ -10,7 +10,8 @@ import (
 	"github.com/rcoord/rcoord/internal/store"
 )
 
-// A counter that has no TTL may be Java's, whose tokens would start again from 1 without it.
+// defaultFenceExpiry leaves a counter that has no TTL as it is. That counter may be Java's, and Java's
+// tokens would start again from 1 if it expired.
 var defaultFenceExpiry = store.FenceExpiry{TTL: 30 * 24 * time.Hour, SparePermanent: true}
 
 // Fence returns a token that is higher than that of every earlier hold of this name. Send it

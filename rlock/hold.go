@@ -19,6 +19,7 @@ type Hold struct {
 	cleanup runtime.Cleanup
 }
 
+// absent reports whether h is a nil or zero Hold.
 func (h *Hold) absent() bool { return h == nil || h.holding == nil }
 
 // Unlock ends the held ctx and releases the lock, even if ctx has been cancelled. It returns
@@ -79,7 +80,7 @@ func (h *Hold) Downgrade(ctx context.Context) (context.Context, *Hold, error) {
 	if err != nil {
 		return handle.OrBackground(ctx), nil, errs.About("downgrade", h.name, err)
 	}
-	return handOver(acquisition{ctx: ctx, name: h.name, holding: read})
+	return newHold(acquisition{ctx: ctx, name: h.name, holding: read})
 }
 
 // Wanted is closed once another caller waits for the lock, in any process, so that a long holder
@@ -101,7 +102,9 @@ func (h *Hold) OnWanted(stop func()) {
 	if h.absent() || stop == nil {
 		return
 	}
-	holding, wanted := h.holding, h.Wanted() // Not h, so that a forgotten Hold is still noticed.
+	// The goroutine must not refer to h, or a Hold that is forgotten would never be collected and logged.
+	holding := h.holding
+	wanted := holding.Wanted()
 	go func() {
 		select {
 		case <-wanted:
@@ -117,7 +120,7 @@ func (h *Hold) OnWanted(stop func()) {
 // ctx, it does not follow the caller's ctx.
 func (h *Hold) Done() <-chan struct{} {
 	if h.absent() {
-		return handle.Over()
+		return handle.ClosedChannel()
 	}
 	return h.holding.Done()
 }
@@ -132,4 +135,4 @@ func (h *Hold) Err() error {
 
 // Detach returns a ctx that carries none of ctx's holds, so that locking with it waits like any
 // other contender. It still ends when ctx does; add [context.WithoutCancel] to outlive that.
-func Detach(ctx context.Context) context.Context { return hold.Detach(handle.OrBackground(ctx)) }
+func Detach(ctx context.Context) context.Context { return hold.WithoutHolds(handle.OrBackground(ctx)) }

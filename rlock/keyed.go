@@ -14,7 +14,7 @@ import (
 	"github.com/rcoord/rcoord/internal/handle"
 )
 
-var errStillInside = fmt.Errorf("%w: an earlier caller has lost the lock, and has yet to unlock it", errs.ErrNotAcquired)
+var errNotUnlocked = fmt.Errorf("%w: an earlier caller has lost the lock, and has yet to unlock it", errs.ErrNotAcquired)
 
 // Keyed locks and unlocks by name, for interfaces that have no place for a [Hold]. The locks are
 // those of [New]. It is safe for concurrent use.
@@ -25,19 +25,19 @@ type Keyed struct {
 	client *rcoord.Client
 	opts   []Option
 
-	mu     sync.Mutex
-	inside map[string]*occupant
+	mu      sync.Mutex
+	holders map[string]*keyedHolder // by name
 }
 
-// occupant is a caller between Lock and Unlock.
-type occupant struct {
-	hold handle.Hold
-	left chan struct{}
+// keyedHolder is a caller between Lock and Unlock. It may have lost the lock.
+type keyedHolder struct {
+	hold     handle.Hold
+	unlocked chan struct{}
 }
 
 // NewKeyed returns a Keyed whose locks all have the given options.
 func NewKeyed(c *rcoord.Client, opts ...Option) *Keyed {
-	return &Keyed{client: c, opts: slices.Clone(opts), inside: map[string]*occupant{}}
+	return &Keyed{client: c, opts: slices.Clone(opts), holders: map[string]*keyedHolder{}}
 }
 
 // Lock waits for the named lock, and fails as [Mutex.Lock] does. ctx limits only the wait.
@@ -54,59 +54,67 @@ func (k *Keyed) TryLock(ctx context.Context, name string) error {
 // It returns [ErrNotHeld] if no caller of this Keyed has the name.
 func (k *Keyed) Unlock(ctx context.Context, name string) error {
 	k.mu.Lock()
-	o := k.inside[name]
-	delete(k.inside, name)
+	holder := k.holders[name]
+	delete(k.holders, name)
 	k.mu.Unlock()
-	if o == nil {
+	if holder == nil {
 		return errs.About("unlock", name, ErrNotHeld)
 	}
-	close(o.left)
-	return errs.About("unlock", name, o.hold.Release(ctx))
+	close(holder.unlocked)
+	return errs.About("unlock", name, holder.hold.Release(ctx))
 }
 
-// lock asks Redis first, so that callers have its queue, and its answers in an outage. Only after
-// a loss can it then find somebody inside.
 func (k *Keyed) lock(ctx context.Context, s *handle.Spec) error {
-	var doubt error
-	for began := time.Now(); ; {
+	began := time.Now()
+	var unknownOutcome error // of any attempt
+	fail := func(err error) error {
+		return &rcoord.AcquireError{Name: s.Name, Err: errs.WithUnknownOutcome(err, unknownOutcome)}
+	}
+	for {
+		// Redis is asked first, so that callers wait in its queue and get the usual errors in an outage.
 		h, err := s.Acquire(ctx, began)
-		if err == nil {
-			earlier := k.enter(s.Name, h)
-			if earlier == nil {
-				return nil
-			}
-			doubt = cmp.Or(h.GiveBack(ctx), doubt)
-			err = earlier.await(ctx, s, began)
-		}
 		if err != nil {
-			return &rcoord.AcquireError{Name: s.Name, Err: errs.WithUnknownOutcome(err, doubt)}
+			return fail(err)
+		}
+		earlier := k.register(s.Name, h)
+		if earlier == nil {
+			return nil
+		}
+
+		// The earlier holder has lost the lock, but has not called Unlock yet. That call would free h.
+		giveBackErr := h.GiveBack(ctx)
+		unknownOutcome = cmp.Or(giveBackErr, unknownOutcome)
+		err = earlier.awaitUnlock(ctx, s, began)
+		if err != nil {
+			return fail(err)
 		}
 	}
 }
 
-// enter returns whoever is inside, or else makes h's caller the one.
-func (k *Keyed) enter(name string, h handle.Hold) *occupant {
+// register makes h the hold that Unlock releases, unless the name has a holder. It returns that holder, or nil.
+func (k *Keyed) register(name string, h handle.Hold) (earlier *keyedHolder) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	earlier := k.inside[name]
+	earlier = k.holders[name]
 	if earlier == nil {
-		k.inside[name] = &occupant{hold: h, left: make(chan struct{})}
+		k.holders[name] = &keyedHolder{hold: h, unlocked: make(chan struct{})}
 	}
 	return earlier
 }
 
-func (o *occupant) await(ctx context.Context, s *handle.Spec, began time.Time) error {
+// awaitUnlock waits for the holder's Unlock, within the wait of the call that began at began.
+func (h *keyedHolder) awaitUnlock(ctx context.Context, s *handle.Spec, began time.Time) error {
 	var timeUp <-chan time.Time
 	if s.Wait != engine.Forever {
 		timeUp = time.After(s.Wait - time.Since(began))
 	}
 	select {
-	case <-o.left:
+	case <-h.unlocked:
 		return nil
 	case <-s.Client.Stopping():
 		return ErrClosed
 	case <-timeUp:
 	case <-ctx.Done():
 	}
-	return errs.Both(errStillInside, errs.Ended(ctx))
+	return errs.Both(errNotUnlocked, errs.Ended(ctx))
 }

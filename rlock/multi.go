@@ -10,7 +10,7 @@ import (
 	"github.com/rcoord/rcoord/internal/handle"
 )
 
-// maxNamed bounds the members that an error names.
+// maxNamed is how many members an error names.
 const maxNamed = 8
 
 // Multi is several locks, taken all or not at all.
@@ -42,50 +42,59 @@ func All(mus ...*Mutex) *Multi {
 	}
 	slices.SortStableFunc(m.specs, func(a, b *handle.Spec) int { return strings.Compare(a.Name, b.Name) })
 	m.specs = slices.CompactFunc(m.specs, func(a, b *handle.Spec) bool { return a.Name == b.Name })
+	m.name = listNames(m.specs)
+	return m
+}
+
+// listNames returns the name of a Multi, for its errors.
+func listNames(specs []*handle.Spec) string {
 	var names []string
-	for _, s := range m.specs[:min(len(m.specs), maxNamed)] {
+	for _, s := range specs[:min(len(specs), maxNamed)] {
 		names = append(names, s.Name)
 	}
-	if m.name = strings.Join(names, ", "); len(m.specs) > maxNamed {
-		m.name += fmt.Sprintf(" and %d more", len(m.specs)-maxNamed)
+	list := strings.Join(names, ", ")
+	if len(specs) > maxNamed {
+		list += fmt.Sprintf(" and %d more", len(specs)-maxNamed)
 	}
-	return m
+	return list
 }
 
 // Lock is [Mutex.Lock] for all the members. Its error names the member that it failed on.
 // The Hold cannot be transferred.
 func (m *Multi) Lock(ctx context.Context) (context.Context, *Hold, error) {
-	return handOver(m.lock(ctx, false))
+	return newHold(m.lock(ctx, m.specs))
 }
 
 // TryLock is Lock that never waits.
 func (m *Multi) TryLock(ctx context.Context) (context.Context, *Hold, error) {
-	return handOver(m.lock(ctx, true))
+	return newHold(m.lock(ctx, m.noWait()))
 }
 
 // Do is [Mutex.Do] for all the members.
 func (m *Multi) Do(ctx context.Context, fn func(context.Context) error) error {
-	return do(m.name, fn, func() acquisition { return m.lock(ctx, false) })
+	return do(m.name, fn, func() acquisition { return m.lock(ctx, m.specs) })
 }
 
 // TryDo is Do that never waits.
 func (m *Multi) TryDo(ctx context.Context, fn func(context.Context) error) error {
-	return do(m.name, fn, func() acquisition { return m.lock(ctx, true) })
+	return do(m.name, fn, func() acquisition { return m.lock(ctx, m.noWait()) })
 }
 
-func (m *Multi) lock(ctx context.Context, once bool) acquisition {
+// noWait returns copies of the members' Specs that do not wait.
+func (m *Multi) noWait() []*handle.Spec {
+	specs := make([]*handle.Spec, len(m.specs))
+	for i, s := range m.specs {
+		specs[i] = s.NoWait()
+	}
+	return specs
+}
+
+func (m *Multi) lock(ctx context.Context, specs []*handle.Spec) acquisition {
 	if m.err != nil {
 		return acquisition{ctx: ctx, name: m.name, err: m.err}
 	}
-	if len(m.specs) == 0 {
+	if len(specs) == 0 {
 		return acquisition{ctx: ctx, err: errs.Invalid("All was given no mutex")}
-	}
-	specs := m.specs
-	if once {
-		specs = make([]*handle.Spec, len(m.specs))
-		for i, s := range m.specs {
-			specs[i] = s.NoWait()
-		}
 	}
 	bundle, failed, err := handle.AcquireAll(ctx, specs)
 	if err != nil {

@@ -2,7 +2,6 @@ package rlock
 
 import (
 	"context"
-	"time"
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/internal/errs"
@@ -25,7 +24,9 @@ type config struct {
 // queue, and pass the lock among themselves, without asking Redis, for a turn of about 5 ms.
 func New(c *rcoord.Client, name string, opts ...Option) *Mutex {
 	m := newMutex(c, store.Lock, name, wait.InOrder, opts)
-	if terms := &m.config.Terms; terms.Renewed && terms.MinHold == 0 && terms.Label == "" {
+	terms := &m.config.Terms
+	// In a local turn, callers use one grant. A fixed lease, a minimum hold or a label is one caller's own.
+	if terms.Renewed && terms.MinHold == 0 && terms.Label == "" {
 		terms.Sharing = wait.InTurns
 	}
 	return m
@@ -48,7 +49,8 @@ func newMutex(c *rcoord.Client, kind *store.Kind, name string, sharing wait.Shar
 	m.config.Terms.Sharing = sharing
 	m.config.Refuse(errs.Apply(&m.config, opts))
 	if m.config.Terms.Label != "" {
-		m.config.Terms.Sharing = wait.Alone // Labels differ from call to call, and a ticket has one.
+		// A ticket has one label, so callers with their own labels cannot share a ticket.
+		m.config.Terms.Sharing = wait.Alone
 	}
 	return m
 }
@@ -58,12 +60,12 @@ func newMutex(c *rcoord.Client, kind *store.Kind, name string, sharing wait.Shar
 // On failure it returns ctx, a nil Hold and an [rcoord.AcquireError], and leaves nothing in Redis.
 // It fails at once if Redis is out of reach, but once queued it waits through an outage.
 func (m *Mutex) Lock(ctx context.Context) (context.Context, *Hold, error) {
-	return handOver(lock(ctx, &m.config.Spec))
+	return newHold(lock(ctx, &m.config.Spec))
 }
 
 // TryLock is Lock that never waits. It does not overtake those who do.
 func (m *Mutex) TryLock(ctx context.Context) (context.Context, *Hold, error) {
-	return handOver(lock(ctx, m.config.NoWait()))
+	return newHold(lock(ctx, m.config.NoWait()))
 }
 
 // Do runs fn under the lock and unlocks, also if fn panics. It returns fn's error, joined with
@@ -83,39 +85,5 @@ func (m *Mutex) TryDo(ctx context.Context, fn func(context.Context) error) error
 // made good again, if Redis answers within a lease and before the Client is closed.
 func (m *Mutex) Resume(ctx context.Context, token string) (context.Context, *Hold, error) {
 	h, err := m.config.Resume(ctx, token)
-	return handOver(acquisition{ctx, m.config.Name, h, err})
-}
-
-// acquisition is the outcome of a call that acquires.
-type acquisition struct {
-	ctx     context.Context // the caller's
-	name    string
-	holding handle.Holding
-	err     error
-}
-
-func lock(ctx context.Context, s *handle.Spec) acquisition {
-	h, err := s.Acquire(ctx, time.Now())
-	return acquisition{ctx, s.Name, h, err}
-}
-
-func handOver(a acquisition) (context.Context, *Hold, error) {
-	if a.err != nil {
-		return handle.OrBackground(a.ctx), nil, &rcoord.AcquireError{Name: a.name, Err: a.err}
-	}
-	h := &Hold{name: a.name, holding: a.holding}
-	h.cleanup = handle.Remember(h, a.holding)
-	return a.holding.Context(), h, nil
-}
-
-func do(name string, fn func(context.Context) error, lock func() acquisition) error {
-	if fn == nil {
-		return &rcoord.AcquireError{Name: name, Err: handle.ErrNoFunction}
-	}
-	a := lock()
-	if a.err != nil {
-		return &rcoord.AcquireError{Name: a.name, Err: a.err}
-	}
-	h := Hold{name: a.name, holding: a.holding}
-	return handle.Run(a.holding.Context(), h.Unlock, fn)
+	return newHold(acquisition{ctx: ctx, name: m.config.Name, holding: h, err: err})
 }

@@ -22,13 +22,13 @@ func WithWait(d time.Duration) Option {
 // WithWatchdogTTL sets a lease, of at least 100 ms, that is renewed until Unlock.
 // The default is the Client's.
 func WithWatchdogTTL(d time.Duration) Option {
-	return func(c *config) error { return c.SetLease(d, true) }
+	return func(c *config) error { return c.SetWatchdogTTL(d) }
 }
 
 // WithFixedTTL sets a lease, of at least 100 ms, that is not renewed: the hold is lost just
 // before d is up, unless [Hold.Extend] moves that.
 func WithFixedTTL(d time.Duration) Option {
-	return func(c *config) error { return c.SetLease(d, false) }
+	return func(c *config) error { return c.SetFixedTTL(d) }
 }
 
 // WithMinHold keeps the lock taken until d after the grant, even if it is unlocked, or its

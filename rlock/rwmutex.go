@@ -19,7 +19,8 @@ type RWMutex struct{ writer, reader Mutex }
 func NewRW(c *rcoord.Client, name string, opts ...Option) *RWMutex {
 	m := NewFair(c, name, opts...)
 	rw := &RWMutex{writer: *m, reader: *m}
-	rw.reader.config.Terms.Weight, rw.reader.config.Terms.MinHold = 1, 0
+	rw.reader.config.Terms.Weight = 1  // A weight is what makes a hold a read.
+	rw.reader.config.Terms.MinHold = 0 // WithMinHold does not apply to reads.
 	return rw
 }
 

@@ -54,8 +54,12 @@ func statusOf(report store.Report) (Status, error) {
 		return Status{}, errs.Invalid("name clash: the key holds a %s, not a lock", report.Form)
 	}
 	label, ours := store.Label(report.Holder)
-	status.Locked, status.Holder, status.Label, status.Foreign = true, report.Holder, label, !ours
-	status.TTL, status.NoTTL = max(report.TTL, 0), report.TTL < 0
+	status.Locked = true
+	status.Holder = report.Holder
+	status.Label = label
+	status.Foreign = !ours
+	status.TTL = max(report.TTL, 0)
+	status.NoTTL = report.TTL < 0
 	return status, nil
 }
 

@@ -26,7 +26,7 @@ func WithCodec(marshal func(any) ([]byte, error), unmarshal func([]byte, any) er
 // WithWatchdogTTL sets the lease of a run, in place of the Client's. It is how long the others wait
 // for a runner that has died.
 func WithWatchdogTTL(d time.Duration) Option {
-	return func(c *config) error { return c.spec.SetLease(d, true) }
+	return func(c *config) error { return c.spec.SetWatchdogTTL(d) }
 }
 
 // WithMaxHold limits a run to d, so that a function that hangs does not keep its key for ever.

@@ -11,12 +11,9 @@ package ronce
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/rcoord/rcoord"
-	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/handle"
@@ -100,13 +97,13 @@ func New[T any](c *rcoord.Client, prefix string, keep time.Duration, opts ...Opt
 // [ErrInvalid]; if it cannot be decoded again, [ErrDecode]. That error is kept in place of the
 // value, so later callers get it too, and fn does not run again.
 func (g *Group[T]) Do(ctx context.Context, key string, fn func(context.Context) (T, error)) (T, error) {
-	return g.do(ctx, g.config.at(key), fn)
+	return g.do(ctx, g.config.specFor(key), fn)
 }
 
 // TryDo is Do that never waits: while another caller runs, it gives an [rcoord.AcquireError] that
 // matches [ErrNotAcquired]. Test for both, since an error of fn's own can match ErrNotAcquired too.
 func (g *Group[T]) TryDo(ctx context.Context, key string, fn func(context.Context) (T, error)) (T, error) {
-	s := g.config.at(key)
+	s := g.config.specFor(key)
 	s.Wait = 0
 	return g.do(ctx, s, fn)
 }
@@ -121,100 +118,22 @@ func (g *Group[T]) TryDo(ctx context.Context, key string, fn func(context.Contex
 // Forget works with a ctx that has ended, and during and after Shutdown and Close. In an outage it
 // fails within 4 s, and the result may then still be there.
 func (g *Group[T]) Forget(ctx context.Context, key string) error {
-	s := g.config.at(key)
+	s := g.config.specFor(key)
 	_, err := handle.Cleanup(ctx, s, "forget", func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, s.Forget(ctx)
 	})
 	return err
 }
 
-func (c *config) at(key string) *handle.Spec {
+// specFor returns the Spec for one key.
+func (c *config) specFor(key string) *handle.Spec {
 	s := c.spec
-	if s.Name = c.prefix + key; key == "" {
+	s.Name = c.prefix + key
+	if key == "" {
 		s.Refuse(errs.Invalid("key is empty"))
-	} else if s.Err == nil {
+	}
+	if s.Err == nil {
 		s.Object, s.Err = s.Client.Open(store.Once, s.Name)
 	}
 	return &s
-}
-
-func (g *Group[T]) do(ctx context.Context, s *handle.Spec, fn func(context.Context) (T, error)) (value T, err error) {
-	if err = s.Ready(ctx); err == nil && fn == nil {
-		err = handle.ErrNoFunction
-	}
-	if err != nil {
-		return value, &rcoord.AcquireError{Name: s.Name, Err: err}
-	}
-	began := time.Now()
-	event := engine.EventAcquire
-	h, ran, err := s.Share(ctx, began)
-	if ran != nil {
-		event = engine.EventShared
-		value, err = g.shared(ran)
-	}
-	s.Client.Engine().Emit(ctx, event, s.Object.Primitive, s.Object.Key, began, err)
-	switch {
-	case err != nil:
-		return value, &rcoord.AcquireError{Name: s.Name, Err: err}
-	case event == engine.EventShared:
-		return value, nil
-	}
-	return g.run(ctx, began, s, h, fn)
-}
-
-// shared returns the answer that another caller's run gives.
-func (g *Group[T]) shared(ran *store.SharedRun) (value T, err error) {
-	if ran.Failed {
-		return value, fmt.Errorf("%w: %s", ErrFailed, ran.Text)
-	}
-	return g.codec.read(ran.Result)
-}
-
-// run calls fn under a hold, and ends the hold in the way that fn's outcome calls for.
-func (g *Group[T]) run(caller context.Context, began time.Time, s *handle.Spec, h handle.Hold, fn func(context.Context) (T, error)) (value T, err error) {
-	ctx, stop := h.RunContext(caller, began)
-	defer stop()
-	end := func() error { return h.Fail("it panicked") }
-	defer func() {
-		failure := errs.About("finish", s.Name, end())
-		if failure != nil {
-			err = errors.Join(err, failure)
-		}
-	}()
-	computed, err := fn(ctx)
-	if err != nil && (over(ctx) || causedByCaller(caller, err) || causedByShutdown(s.Client, err)) {
-		// The failure says nothing about the work, so a waiter tries for itself.
-		end = func() error { return h.Release(ctx) }
-		return value, handle.Ran(err)
-	}
-	if err != nil {
-		text := err.Error()
-		end = func() error { return h.Fail(text) }
-		return value, handle.Ran(err)
-	}
-	// The work has succeeded. It must not be done again, even if the codec panics.
-	result := codecPanicked
-	end = func() error { return h.Keep(result, g.config.keep) }
-	result, value, err = g.codec.write(computed)
-	return value, handle.Ran(errs.About("keep", s.Name, err))
-}
-
-// over reports whether ctx has ended. A socket with the same deadline can notice before ctx does.
-func over(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
-}
-
-// causedByCaller reports whether err is what a function gets that uses its caller's ctx, when that ends.
-func causedByCaller(caller context.Context, err error) bool {
-	if !over(caller) {
-		return false
-	}
-	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Cause(caller))
-}
-
-// causedByShutdown reports whether err is what a function gets while the client shuts down, from
-// a call that it makes with a ctx other than its own.
-func causedByShutdown(c *client.Client, err error) bool {
-	return c.Engine().Stopped() && (errors.Is(err, errs.ErrClosed) || errors.Is(err, context.Canceled))
 }

@@ -73,9 +73,10 @@ func (c *Counter) Add(ctx context.Context, n int64) error {
 // Drain takes all there is, and returns how much that was.
 func (c *Counter) Drain(ctx context.Context) (int64, error) { return c.change(ctx, "drain", 0, 0) }
 
-func (c *Counter) change(ctx context.Context, verb string, n, least int64) (int64, error) {
+// change checks that n is at least minimum, and sends a request of ChangeCounter.
+func (c *Counter) change(ctx context.Context, verb string, n, minimum int64) (int64, error) {
 	return handle.Call(ctx, &c.spec, verb, func() (int64, error) {
-		if err := store.CheckCount("n", n, least); err != nil {
+		if err := store.CheckCount("n", n, minimum); err != nil {
 			return 0, err
 		}
 		return c.spec.Number(ctx, c.spec.Object.ChangeCounter(verb, n))

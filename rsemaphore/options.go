@@ -29,12 +29,12 @@ func WithWait(d time.Duration) Option {
 // WithWatchdogTTL gives permits a lease, of at least 100 ms, that is renewed until Release.
 // The default is the Client's.
 func WithWatchdogTTL(d time.Duration) Option {
-	return func(c *config) error { return c.SetLease(d, true) }
+	return func(c *config) error { return c.SetWatchdogTTL(d) }
 }
 
 // WithFixedTTL gives permits a lease, of at least 100 ms, that is not renewed.
 func WithFixedTTL(d time.Duration) Option {
-	return func(c *config) error { return c.SetLease(d, false) }
+	return func(c *config) error { return c.SetFixedTTL(d) }
 }
 
 // WithMaxHold ends the permits with [ErrLost] d after their grant, and stops renewing them. Redis

@@ -17,6 +17,7 @@ type Permit struct {
 	cleanup runtime.Cleanup
 }
 
+// absent reports whether p is a nil or zero Permit.
 func (p *Permit) absent() bool { return p == nil || p.hold.Hold == nil }
 
 // Release gives the permits back, even if ctx has been cancelled. It returns [ErrLost] if they
@@ -42,7 +43,7 @@ func (p *Permit) Extend(ctx context.Context, d time.Duration) error {
 // Done is closed when the permits are released or lost, or their Client is closed.
 func (p *Permit) Done() <-chan struct{} {
 	if p.absent() {
-		return handle.Over()
+		return handle.ClosedChannel()
 	}
 	return p.hold.Done()
 }

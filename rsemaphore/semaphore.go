@@ -30,12 +30,12 @@ func New(c *rcoord.Client, name string, limit int64, opts ...Option) *Semaphore 
 // On failure it returns ctx, a nil Permit and an [rcoord.AcquireError], and leaves nothing in Redis.
 // An n below 1 or above the limit is [ErrInvalid] at once.
 func (s *Semaphore) Acquire(ctx context.Context, n int64) (context.Context, *Permit, error) {
-	return handOver(acquire(ctx, s.spec, n))
+	return warnIfForgotten(acquire(ctx, s.spec, n))
 }
 
 // TryAcquire is Acquire that never waits. It does not overtake those who do.
 func (s *Semaphore) TryAcquire(ctx context.Context, n int64) (context.Context, *Permit, error) {
-	return handOver(acquire(ctx, *s.spec.NoWait(), n))
+	return warnIfForgotten(acquire(ctx, *s.spec.NoWait(), n))
 }
 
 // Do runs fn with n permits and releases them, also if fn panics. It returns fn's error, joined
@@ -60,9 +60,10 @@ func acquire(ctx context.Context, spec handle.Spec, n int64) (context.Context, *
 	return h.Context(), &Permit{name: spec.Name, hold: h}, nil
 }
 
-func handOver(held context.Context, p *Permit, err error) (context.Context, *Permit, error) {
+// warnIfForgotten passes on the results of acquire. It has the Permit logged if the caller drops it unreleased.
+func warnIfForgotten(held context.Context, p *Permit, err error) (context.Context, *Permit, error) {
 	if err == nil {
-		p.cleanup = handle.Remember(p, p.hold)
+		p.cleanup = handle.WarnIfForgotten(p, p.hold)
 	}
 	return held, p, err
 }
@@ -75,7 +76,7 @@ func do(ctx context.Context, spec handle.Spec, n int64, fn func(context.Context)
 	if err != nil {
 		return err
 	}
-	return handle.Run(held, p.Release, fn)
+	return handle.DoAndRelease(held, p.Release, fn)
 }
 
 // Available returns the limit less the permits held. After the limit has been lowered, that can

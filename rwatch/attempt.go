@@ -1,7 +1,6 @@
 package rwatch
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -9,117 +8,79 @@ import (
 
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/sender"
-	"github.com/rcoord/rcoord/internal/task"
 	"github.com/rcoord/rcoord/internal/topology"
 )
 
-// quickly limits getting a connection and watching the keys, and unwatching them.
-const quickly = sender.Patience / 2
+// setupLimit is the time for getting a connection and watching the keys, and also for unwatching them.
+const setupLimit = sender.Patience / 2
 
-// uncommitted is a failure of Redis or the connection that is known to have left nothing written.
-type uncommitted struct{ error }
+// uncommittedError is a failure of Redis or the connection that is known to have left nothing written.
+type uncommittedError struct{ error }
 
-// session is the loan of one dedicated connection.
-type session struct {
-	conn     topology.Conn
-	watching bool
-	spoilt   bool // it may be dead, busy or inside a MULTI
-}
-
-// attempt runs the transaction once. After trouble, it makes sure of its connection first.
-func (t *transaction) attempt(ctx context.Context, troubled bool) ([]rueidis.RedisMessage, error) {
-	t.reached = false
-	wait, err := t.core.Sender().NewCommit(ctx, t.keys[0])
+// attempt watches the keys, calls the user's function, and commits. With verifyConn it first looks for a
+// connection that answers.
+func (t *transaction) attempt(ctx context.Context, verifyConn bool) ([]rueidis.RedisMessage, error) {
+	t.watched = false
+	replicaWait, err := t.client.Sender().NewCommit(ctx, t.keys[0])
 	if err != nil {
 		return nil, err
 	}
-	setUp, cancel := context.WithTimeout(ctx, quickly)
+
+	setup, cancel := context.WithTimeout(ctx, setupLimit)
 	defer cancel()
-	get := topology.Dedicate
-	if troubled {
-		get = topology.Connect
-	}
-	exhausted := time.AfterFunc(quickly/3, t.core.Spare)
-	wire, err := get(setUp, t.core.Redis())
-	exhausted.Stop()
-	if ctx.Err() != nil && err != nil {
+	conn, err := t.connect(setup, verifyConn)
+	if err != nil && ctx.Err() != nil {
 		return nil, errs.Unanswered(ctx)
-	} else if err != nil {
-		return nil, uncommitted{err}
 	}
-	deadline, _ := setUp.Deadline()
-	s := &session{conn: wire}
+	if err != nil {
+		return nil, uncommittedError{err}
+	}
+	s := &session{conn: conn}
 	defer s.end(ctx)
+
 	// A Client that was not yet connected may since have found a Cluster.
 	if err := t.checkSlots(); err != nil {
 		return nil, err
 	}
-	if err := s.watch(ctx, deadline, t.keys); err != nil {
+	setupDeadline, _ := setup.Deadline()
+	err = s.watch(ctx, setupDeadline, t.keys)
+	if err != nil {
 		return nil, err
 	}
-	t.reached = true
-	tx := &Tx{transaction: t, session: s, builder: wire.B()}
-	defer tx.end() //nolint:errcheck // For a panic.
-	err = t.fn(ctx, tx)
-	queued, failure := tx.end()
-	switch {
-	case failure != nil:
-		return nil, failure // Whatever fn made of a failed read is beside the point.
-	case err != nil:
-		return nil, fnError{err}
+	t.watched = true
+
+	queued, err := t.callFn(ctx, s)
+	if err != nil {
+		return nil, err
 	}
 	if err := t.interrupted(ctx); err != nil {
 		return nil, err
 	}
-	return s.commit(ctx, queued, wait)
+	return s.commit(ctx, queued, replicaWait)
 }
 
-// send returns a result for each command, or an error as soon as ctx ends. Only quick commands
-// get a deadline: a commit that is cut short has an unknown outcome.
-func (s *session) send(ctx context.Context, deadline time.Time, cmds ...rueidis.Completed) ([]rueidis.RedisResult, error) {
-	results, ok := task.Await(ctx, func() []rueidis.RedisResult {
-		ctx := context.WithoutCancel(ctx)
-		if !deadline.IsZero() {
-			var cancel func()
-			ctx, cancel = context.WithDeadline(ctx, deadline)
-			defer cancel()
-		}
-		return s.conn.DoMulti(ctx, cmds...)
-	})
-	if !ok {
-		s.spoilt = true
-		return nil, errs.Unanswered(ctx)
+// connect takes a dedicated connection from rueidis's pool.
+func (t *transaction) connect(ctx context.Context, verify bool) (topology.Conn, error) {
+	// If this takes long, the pool may be exhausted, and the client's own idle connections are needed.
+	poolExhausted := time.AfterFunc(setupLimit/3, t.client.FreeIdleConnections)
+	defer poolExhausted.Stop()
+	if verify {
+		return topology.Connect(ctx, t.client.Redis())
 	}
-	return results, nil
+	return topology.Dedicate(ctx, t.client.Redis())
 }
 
-// watch first clears what the connection's last user may have left watched.
-func (s *session) watch(ctx context.Context, deadline time.Time, keys []string) error {
-	b := s.conn.B()
-	results, err := s.send(ctx, deadline, b.Unwatch().Build(), b.Watch().Key(keys...).Build())
-	if err != nil {
-		return err
+// callFn calls the user's function, and returns the commands that it has queued.
+func (t *transaction) callFn(ctx context.Context, s *session) ([]rueidis.Completed, error) {
+	tx := &Tx{transaction: t, session: s, builder: s.conn.B()}
+	defer tx.end() //nolint:errcheck // This call matters only if the function panics.
+	fnErr := t.fn(ctx, tx)
+	queued, failure := tx.end()
+	if failure != nil {
+		return nil, failure // The function's own error may be only a result of this failure.
 	}
-	if err := cmp.Or(results[0].Error(), results[1].Error()); err != nil {
-		s.spoilt = true
-		return uncommitted{err}
+	if fnErr != nil {
+		return nil, fnError{fnErr}
 	}
-	s.watching = true
-	return nil
-}
-
-// end gives the connection back clean, or closes it. If ctx ends, that goes on in the background.
-func (s *session) end(ctx context.Context) {
-	task.Await(ctx, func() bool {
-		if s.watching && !s.spoilt {
-			results, err := s.send(context.WithoutCancel(ctx), time.Now().Add(quickly), s.conn.B().Unwatch().Build())
-			s.spoilt = err != nil || results[0].Error() != nil
-		}
-		if s.spoilt {
-			go s.conn.Close() // It takes a second on a silent link.
-		} else {
-			s.conn.Release()
-		}
-		return true
-	})
+	return queued, nil
 }

@@ -13,26 +13,26 @@ import (
 	"github.com/rcoord/rcoord/internal/sender"
 )
 
-// commit sends MULTI to EXEC in one piece, so that no keep-alive can get in between. With nothing
-// queued, it still proves that the reads saw one state.
-func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *sender.Commit) ([]rueidis.RedisMessage, error) {
+// commit sends everything from MULTI to EXEC in one pipeline, so that no keep-alive can get in between.
+// It does so even if nothing is queued, because EXEC then proves that the reads saw one state.
+func (s *session) commit(ctx context.Context, queued []rueidis.Completed, replicaWait *sender.Commit) ([]rueidis.RedisMessage, error) {
 	writes := len(queued) > 0
-	acked := false
+	needsAck := false
 	if writes {
 		var err error
-		acked, err = wait.Prepare(ctx)
+		needsAck, err = replicaWait.Prepare(ctx)
 		if err != nil {
 			return nil, err
 		}
 	}
 	b := s.conn.B()
 	cmds := slices.Concat([]rueidis.Completed{b.Multi().Build()}, queued, []rueidis.Completed{b.Exec().Build()})
-	exec := len(cmds) - 1
+	execAt := len(cmds) - 1
 
 	var deadline time.Time
-	if acked {
-		cmds = append(cmds, wait.Command(b))
-		deadline = time.Now().Add(wait.Limit())
+	if needsAck {
+		cmds = append(cmds, replicaWait.Command(b))
+		deadline = time.Now().Add(replicaWait.Limit())
 	}
 	results, err := s.send(ctx, deadline, cmds...)
 	if err != nil && writes {
@@ -44,17 +44,17 @@ func (s *session) commit(ctx context.Context, queued []rueidis.Completed, wait *
 	s.watching = false
 
 	last := results[len(results)-1]
-	s.spoilt = last.NonRedisError() != nil
-	replies, err := results[exec].ToArray()
+	s.mustClose = last.NonRedisError() != nil
+	replies, err := results[execAt].ToArray()
 	if rueidis.IsRedisNil(err) {
 		return nil, ErrConflict
 	}
 	if err != nil {
-		s.spoilt = true
-		return nil, explainCommit(results[:exec+1], err, writes)
+		s.mustClose = true
+		return nil, explainCommit(results[:execAt+1], err, writes)
 	}
-	if acked {
-		err := wait.Confirm(ctx, last, s.sendOne(ctx))
+	if needsAck {
+		err := replicaWait.Confirm(ctx, last, s.sendOne(ctx))
 		if err != nil {
 			return nil, errs.Both(ErrUnknownOutcome, err)
 		}
@@ -69,23 +69,27 @@ func (s *session) sendOne(ctx context.Context) sender.Send {
 		if err != nil {
 			return rueidis.NewErrorResult(err)
 		}
-		s.spoilt = s.spoilt || results[0].NonRedisError() != nil
+		if results[0].NonRedisError() != nil {
+			s.mustClose = true
+		}
 		return results[0]
 	}
 }
 
 // explainCommit returns the error of a commit whose EXEC failed with err.
 func explainCommit(results []rueidis.RedisResult, err error, writes bool) error {
-	if !rediserr.Classify(err).MaybeRan && results[0].Error() == nil {
+	// If MULTI itself was refused, the commands behind it have run one by one.
+	multiAccepted := results[0].Error() == nil
+	if multiAccepted && !rediserr.Classify(err).MaybeRan {
 		// EXEC only says that it was aborted. The cause is with the command that was refused.
 		for _, result := range results {
 			if result.Error() != nil {
-				return uncommitted{result.Error()}
+				return uncommittedError{result.Error()}
 			}
 		}
 	}
 	if !writes {
-		return uncommitted{err}
+		return uncommittedError{err}
 	}
 	return errs.Both(ErrUnknownOutcome, rediserr.Explain(err))
 }

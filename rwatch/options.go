@@ -10,12 +10,13 @@ import (
 type Option func(*config) error
 
 type config struct {
-	attempts    int
-	base, limit time.Duration
+	maxAttempts  int
+	backoffBase  time.Duration
+	backoffLimit time.Duration
 }
 
 func defaults() config {
-	return config{attempts: 100, base: 2 * time.Millisecond, limit: 20 * time.Millisecond}
+	return config{maxAttempts: 100, backoffBase: 2 * time.Millisecond, backoffLimit: 20 * time.Millisecond}
 }
 
 // WithMaxAttempts sets how many attempts, the first included, may end in a conflict before [Do]
@@ -25,7 +26,7 @@ func WithMaxAttempts(n int) Option {
 		if n < 1 {
 			return errs.Invalid("WithMaxAttempts is %d; it must be at least 1", n)
 		}
-		c.attempts = n
+		c.maxAttempts = n
 		return nil
 	}
 }
@@ -37,7 +38,8 @@ func WithBackoff(base, limit time.Duration) Option {
 		if base < 0 || limit < base {
 			return errs.Invalid("WithBackoff is %s to %s; base must be from 0 to limit", base, limit)
 		}
-		c.base, c.limit = base, limit
+		c.backoffBase = base
+		c.backoffLimit = limit
 		return nil
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/rcoord/rcoord/internal/rediserr"
 )
 
-var errOver = errs.Invalid("the Tx is used after its function has returned")
+var errTxEnded = errs.Invalid("the Tx is used after its function has returned")
 
 // Tx is one attempt at a transaction. It is valid until the function that got it returns.
 type Tx struct {
@@ -21,7 +21,7 @@ type Tx struct {
 	builder rueidis.Builder
 
 	mu      sync.Mutex
-	session *session // nil once over
+	session *session // nil after the function has returned
 	queued  []rueidis.Completed
 	failure error // why the attempt cannot be committed
 }
@@ -35,12 +35,15 @@ func (tx *Tx) Read(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResu
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if tx.session == nil {
-		return rueidis.NewErrorResult(errOver)
+		return rueidis.NewErrorResult(errTxEnded)
 	}
 	if tx.failure == nil {
-		tx.failure = tx.core.Ready(ctx)
+		tx.failure = tx.client.Ready(ctx)
 	}
-	if tx.vet(cmd); tx.failure != nil {
+	if tx.failure == nil {
+		tx.failure = tx.checkCommand(cmd)
+	}
+	if tx.failure != nil {
 		return rueidis.NewErrorResult(tx.failure)
 	}
 	results, err := tx.session.send(ctx, time.Time{}, cmd.Pin())
@@ -48,31 +51,37 @@ func (tx *Tx) Read(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResu
 		tx.failure = err
 		return rueidis.NewErrorResult(err)
 	}
-	if tx.failure = tx.trouble(ctx, results[0].Error()); tx.failure != nil {
-		tx.session.spoilt = true
+	tx.failure = tx.readFailure(ctx, results[0].Error())
+	if tx.failure != nil {
+		tx.session.mustClose = true
 	}
 	return results[0]
 }
 
-// trouble returns why a read's error spoils the attempt, or nil if it is the function's to judge.
-func (tx *Tx) trouble(ctx context.Context, err error) error {
+// readFailure returns why the attempt cannot be committed after a read has returned err. It returns nil
+// if the user's function is to decide what the error means.
+func (tx *Tx) readFailure(ctx context.Context, err error) error {
 	if err == nil || rueidis.IsRedisNil(err) {
 		return nil
 	}
-	f := rediserr.Classify(err)
-	if f.Cause == rediserr.Migrating && f.MaybeRan {
-		// A script is told the same of a key in another node's slot. Only during a move is a
-		// missing key of its own slot redirected.
-		results, err := tx.session.send(ctx, time.Time{}, tx.B().Exists().Key(keys.Stem(tx.keys[0])+"missing").Build())
-		if err != nil || results[0].Error() == nil {
+	fault := rediserr.Classify(err)
+	if fault.Cause == rediserr.Migrating && fault.MaybeRan {
+		// A script gets the same error if it uses a key in another node's slot, which is the user's mistake.
+		// To tell the two apart, read a missing key of our own slot. Only during a move is that redirected.
+		probe := tx.B().Exists().Key(keys.Stem(tx.keys[0]) + "missing").Build()
+		results, err := tx.session.send(ctx, time.Time{}, probe)
+		if err != nil {
 			return err
 		}
-		f = rediserr.Classify(results[0].Error())
+		if results[0].Error() == nil {
+			return nil
+		}
+		fault = rediserr.Classify(results[0].Error())
 	}
-	if !passing(f) {
+	if !isTemporary(fault) {
 		return nil
 	}
-	return uncommitted{f.Err}
+	return uncommittedError{fault.Err}
 }
 
 // Queue adds commands to the commit. For a script use EVAL: an EVALSHA that Redis does not know
@@ -82,34 +91,36 @@ func (tx *Tx) Queue(cmds ...rueidis.Completed) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	for _, cmd := range cmds {
-		if tx.vet(cmd); tx.failure == nil {
-			// Pinned, or rueidis would recycle one that is built once and queued in each attempt.
-			tx.queued = append(tx.queued, cmd.Pin())
+		if tx.failure == nil {
+			tx.failure = tx.checkCommand(cmd)
 		}
+		if tx.failure != nil {
+			return
+		}
+		// The user may queue the same command in every attempt. Without Pin, rueidis would recycle it.
+		tx.queued = append(tx.queued, cmd.Pin())
 	}
 }
 
-// vet fails the attempt for a command that would break the transaction or its connection.
-func (tx *Tx) vet(cmd rueidis.Completed) {
-	if tx.failure != nil {
-		return
-	}
+// checkCommand refuses a command that would break the transaction or its connection.
+func (tx *Tx) checkCommand(cmd rueidis.Completed) error {
 	if cmd.IsEmpty() {
-		tx.failure = errs.Invalid("a command is empty")
-		return
+		return errs.Invalid("a command is empty")
 	}
-	switch name := strings.ToUpper(cmd.Commands()[0]); name {
+	name := strings.ToUpper(cmd.Commands()[0])
+	switch name {
 	case "MULTI", "EXEC", "DISCARD", "WATCH", "UNWATCH", "SELECT", "RESET", "QUIT", "HELLO", "AUTH", "MONITOR", "CLIENT",
 		"SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE", "UNSUBSCRIBE", "PUNSUBSCRIBE", "SUNSUBSCRIBE":
-		tx.failure = errs.Invalid("%s cannot be used in a transaction", name)
-	default:
-		// A command without a key has the slot number after the last.
-		if slot := cmd.Slot(); tx.clustered() && slot != keys.Slots && slot != keys.Slot(tx.keys[0]) {
-			tx.failure = errs.Invalid("%s uses a key outside the slot of %q; give both the same {hash tag}", name, tx.keys[0])
-		}
+		return errs.Invalid("%s cannot be used in a transaction", name)
 	}
+	hasKey := cmd.Slot() != keys.Slots // rueidis gives a command without a key the slot number after the last.
+	if tx.clustered() && hasKey && cmd.Slot() != keys.Slot(tx.keys[0]) {
+		return errs.Invalid("%s uses a key outside the slot of %q; give both the same {hash tag}", name, tx.keys[0])
+	}
+	return nil
 }
 
+// end makes the Tx invalid. It returns the queued commands, and why they must not be committed, if so.
 func (tx *Tx) end() ([]rueidis.Completed, error) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()

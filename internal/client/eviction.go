@@ -14,7 +14,7 @@ import (
 // evictionRetry separates the tries to ask a server that is out of reach for its eviction policy.
 const evictionRetry = 5 * time.Second
 
-// warnOfEviction logs if the server may evict a held lock, which no client can prevent.
+// warnOfEviction logs a warning if the server may evict a held lock. No client can prevent that.
 func (c *Client) warnOfEviction() {
 	for {
 		// The connection is shared with the application, so the command gets no ctx that can end.
@@ -24,8 +24,9 @@ func (c *Client) warnOfEviction() {
 		if !ok {
 			return
 		}
-		if err := result.Error(); err == nil || !rediserr.Classify(err).Outage() {
-			text, _ := result.ToString()
+		err := result.Error()
+		if err == nil || !rediserr.Classify(err).Outage() {
+			text, _ := result.ToString() // A server that refuses INFO gives no text, and so no warning.
 			c.logEvictionPolicy(topology.InfoFields(text))
 			return
 		}

@@ -18,19 +18,20 @@ var ErrRefused = errors.New("redis refused the subscription")
 // Subscribe listens to a target, and waits for up to patience for the server to confirm that.
 // notify gets the events that follow the confirmation, and must not block.
 //
-// The listener has to be closed after an error too. Until then it goes on trying.
+// The caller must close the listener after an error too. Until then it goes on trying to subscribe.
 func (c *Client) Subscribe(ctx context.Context, h *listen.Hub, target store.Target, patience time.Duration, notify func(listen.Event)) (*listen.Listener, error) {
 	if err := errs.Ended(ctx); err != nil {
 		return nil, err
 	}
-	var trouble atomic.Pointer[error]
-	answer, answered := make(chan error, 1), false
+	var lastOutage atomic.Pointer[error]
+	answer := make(chan error, 1)
+	answered := false // Only the callback uses this, and the hub does not call it concurrently.
 	listener := h.Listen(target, func(ev listen.Event) {
 		switch {
 		case answered:
 			notify(ev)
 		case ev.Signal == listen.Down:
-			trouble.Store(&ev.Err)
+			lastOutage.Store(&ev.Err)
 		case ev.Signal != listen.Message:
 			answered = true
 			answer <- ev.Err
@@ -43,7 +44,7 @@ func (c *Client) Subscribe(ctx context.Context, h *listen.Hub, target store.Targ
 		}
 		return listener, nil
 	case <-time.After(patience):
-		if last := trouble.Load(); last != nil {
+		if last := lastOutage.Load(); last != nil {
 			return listener, fmt.Errorf("%w: %s", errs.ErrUnavailable, (*last).Error())
 		}
 		return listener, fmt.Errorf("%w: no answer in time", errs.ErrUnavailable)

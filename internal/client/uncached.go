@@ -3,13 +3,13 @@ package client
 import "sync"
 
 // Uncached is a set of keys that are not to be read through the client-side cache. A key can be
-// in it for several reasons at once, and leaves when the last of them is over.
+// in it for several reasons at the same time. It leaves the set when the last of them has ended.
 type Uncached struct {
 	mu      sync.RWMutex
 	reasons map[string]int // how many each key has
 }
 
-// Add puts a key in the set until remove is called, which must happen exactly once.
+// Add puts a key in the set until remove is called, which must happen exactly one time.
 func (u *Uncached) Add(key string) (remove func()) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -28,7 +28,7 @@ func (u *Uncached) remove(key string) {
 		delete(u.reasons, key)
 	}
 	if len(u.reasons) == 0 {
-		u.reasons = nil // A map never shrinks.
+		u.reasons = nil // A map never shrinks, so this is the way to free its memory.
 	}
 }
 

@@ -6,65 +6,56 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rcoord/rcoord/internal/client"
 	"github.com/rcoord/rcoord/internal/engine"
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/hold"
 	"github.com/rcoord/rcoord/internal/store"
+	"github.com/rcoord/rcoord/internal/wait"
 )
 
-func (s *Spec) key() hold.Key {
-	if s.Object.Kind == store.Semaphore {
-		return hold.Key{}
-	}
-	if s.Object.Kind == store.Once { // A lock of the same name must not re-enter it.
-		return hold.Key{Client: "once " + s.Client.ID(), Name: s.Object.Key}
-	}
-	return hold.Key{Client: s.Client.ID(), Name: s.Object.Key}
-}
-
-func (s *Spec) emit(ctx context.Context, began time.Time, err error) {
-	s.Client.Engine().Emit(ctx, engine.EventAcquire, s.Object.Primitive, s.Object.Key, began, err)
-}
-
-// Acquire takes a hold, or re-enters the one that ctx carries. The wait counts from began.
-func (s *Spec) Acquire(ctx context.Context, began time.Time) (h Hold, err error) {
+// Acquire re-enters the hold that ctx carries, or else takes a new one. The wait counts from began.
+func (s *Spec) Acquire(ctx context.Context, began time.Time) (Hold, error) {
 	if err := s.Ready(ctx); err != nil {
-		return h, err
+		return Hold{}, err
 	}
-	if outer := hold.Find(ctx, s.key()); outer != nil {
-		if h.Hold, err = outer.Reenter(ctx, s.Terms.Weight > 0, s.Wait, began); !errors.Is(err, hold.ErrReleased) {
-			return h, err
+	if outer := hold.Find(ctx, s.reentryKey()); outer != nil {
+		inner, err := outer.Reenter(ctx, s.reading(), s.Wait, began)
+		if !errors.Is(err, hold.ErrReleased) {
+			return Hold{inner}, err
 		}
 	}
-	h, _, err = s.take(ctx, began)
-	s.emit(ctx, began, err)
+	h, _, err := s.acquireGrant(ctx, began)
+	s.emitAcquire(ctx, began, err)
 	return h, err
 }
 
-// take gets a hold from Redis. For a store.Once it may get another caller's run instead.
-func (s *Spec) take(ctx context.Context, began time.Time) (h Hold, shared *store.SharedRun, err error) {
+// acquireGrant waits for a grant, and returns the outermost hold on it. For a store.Once it may return
+// another caller's run instead.
+func (s *Spec) acquireGrant(ctx context.Context, began time.Time) (Hold, *store.SharedRun, error) {
 	s.Client.BeginAcquire()
 	defer s.Client.EndAcquire()
-	var doubt error // of any round
-	// A process that is paused can lose a grant before it has a holder.
-	for again := true; again; {
-		var got engine.Acquired
-		got, err = s.Client.Acquire(ctx, s.Object, s.termsFor(ctx), s.Wait, began)
+	var unknownOutcome error // of any attempt
+	for {
+		got, err := s.Client.Acquire(ctx, s.Object, s.termsFor(ctx), s.Wait, began)
 		if err != nil {
-			break
+			return Hold{}, nil, errs.WithUnknownOutcome(err, unknownOutcome)
 		}
 		if got.Shared != nil {
 			return Hold{}, got.Shared, nil
 		}
-		h, err = s.begin(ctx, got.Grant)
-		doubt = cmp.Or(doubt, errs.UnknownOutcomeOf(err))
-		again = errors.Is(err, engine.ErrLapsed) && (s.Wait == engine.Forever || time.Since(began) < s.Wait)
+		h, err := s.startHolding(ctx, got.Grant)
+		if err == nil {
+			return h, nil, nil
+		}
+		unknownOutcome = cmp.Or(unknownOutcome, errs.UnknownOutcomeOf(err))
+		// A process that is paused can lose a grant before the grant has a holder. It then tries again.
+		if !errors.Is(err, engine.ErrLapsed) || s.waitIsOver(began) {
+			return Hold{}, nil, errs.WithUnknownOutcome(err, unknownOutcome)
+		}
 	}
-	return h, nil, errs.WithUnknownOutcome(err, doubt)
 }
 
-// Await waits for a grant of a kind that has no holds.
+// Await waits for a grant of a kind that has no holds, such as a Counter or a Latch.
 func (s *Spec) Await(ctx context.Context) error {
 	if err := s.Ready(ctx); err != nil {
 		return err
@@ -72,43 +63,34 @@ func (s *Spec) Await(ctx context.Context) error {
 	began := time.Now()
 	_, err := s.Client.Acquire(ctx, s.Object, s.termsFor(ctx), s.Wait, began)
 	if s.Object.Spends {
-		s.emit(ctx, began, err)
+		s.emitAcquire(ctx, began, err)
 	}
 	return err
 }
 
-// Resume makes a hold of a token from Transfer.
-func (s *Spec) Resume(ctx context.Context, token string) (h Hold, err error) {
-	if err := s.Ready(ctx); err != nil {
-		return h, err
-	}
-	if token == "" {
-		return h, errs.Invalid("token is empty")
-	}
-	s.Client.BeginAcquire()
-	defer s.Client.EndAcquire()
-	began := time.Now()
-	g, err := client.Await(ctx, func(done func(*engine.Grant, error)) client.Canceller {
-		return s.Client.Engine().Resume(s.Object, s.termsFor(ctx), token, done)
-	})
-	if err == nil {
-		h, err = s.begin(ctx, g)
-	}
-	s.emit(ctx, began, err)
-	return h, err
+// termsFor returns the terms of an acquire with ctx. A ronce function may acquire during Shutdown,
+// so the terms say whether ctx belongs to one.
+func (s *Spec) termsFor(ctx context.Context) wait.Terms {
+	terms := s.Terms
+	terms.InRun = hold.Detached(ctx) != nil
+	return terms
 }
 
-// begin makes the outermost hold on a grant, or gives the grant up.
-func (s *Spec) begin(ctx context.Context, g *engine.Grant) (Hold, error) {
-	t := &tree{Grant: g, client: s.Client, began: s.Client.Engine().Start()}
-	h := t.holds.Plant(ctx, t, s.key(), s.Terms.Weight > 0)
-	err := g.Bind(t.grantEnded)
-	if err == nil {
-		return Hold{h}, nil
+// reentryKey returns the key by which a ctx's hold on this name is found.
+func (s *Spec) reentryKey() hold.Key {
+	switch s.Object.Kind {
+	case store.Semaphore:
+		return hold.Key{} // Permits cannot be re-entered.
+	case store.Once:
+		// The key differs from a lock's, so that a lock of the same name does not re-enter the run.
+		return hold.Key{Client: "once " + s.Client.ID(), Name: s.Object.Key}
 	}
-	t.holds.End(err)
-	if g.Release(true, func(error) {}); errors.Is(err, errs.ErrLost) {
-		err = errs.Both(engine.ErrLapsed, errs.UnknownOutcomeOf(err))
-	}
-	return Hold{}, err
+	return hold.Key{Client: s.Client.ID(), Name: s.Object.Key}
+}
+
+// reading reports whether the Spec asks for a share of its name, and not for all of it.
+func (s *Spec) reading() bool { return s.Terms.Weight > 0 }
+
+func (s *Spec) emitAcquire(ctx context.Context, began time.Time, err error) {
+	s.Client.Engine().Emit(ctx, engine.EventAcquire, s.Object.Primitive, s.Object.Key, began, err)
 }

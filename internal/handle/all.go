@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rcoord/rcoord/internal/engine"
@@ -13,122 +12,100 @@ import (
 	"github.com/rcoord/rcoord/internal/hold"
 )
 
-// maxReported bounds the errors of the members that a Bundle's release passes on.
-const maxReported = 4
-
 var (
-	errOutlasted = fmt.Errorf("%w: an earlier member's lease ended while Redis was out of reach", errs.ErrUnavailable)
-	errOutwaited = fmt.Errorf("%w: an earlier member's lease ended during the wait", errs.ErrNotAcquired)
+	errLostInOutage = fmt.Errorf("%w: an earlier member's lease ended while Redis was out of reach", errs.ErrUnavailable)
+	errLostInWait   = fmt.Errorf("%w: an earlier member's lease ended during the wait", errs.ErrNotAcquired)
 )
 
-// Bundle is a hold on each of several locks.
-type Bundle struct{ *hold.Bundle }
-
-// AcquireAll takes a hold for every Spec, in order, or none. It also returns the last Spec that it tried.
+// AcquireAll takes a hold for every Spec, in order, or none. It also returns the last Spec that it
+// tried. If it loses one lock while it waits for a later one, it gives all of them back and starts again.
 func AcquireAll(ctx context.Context, specs []*Spec) (Bundle, *Spec, error) {
-	if err := specs[0].Ready(ctx); err != nil {
-		return Bundle{}, specs[0], err
+	first := specs[0]
+	if err := first.Ready(ctx); err != nil {
+		return Bundle{}, first, err
 	}
-	specs[0].Client.BeginAcquire()
-	defer specs[0].Client.EndAcquire()
-	var doubt error // of any round
-	for began := time.Now(); ; {
-		holds, inner := hold.NewBundle(ctx)
-		b := Bundle{holds}
-		last, waited, err := b.acquire(inner, specs, began)
-		lost := b.Err()
-		if err == nil && lost == nil {
-			return b, last, nil
+	first.Client.BeginAcquire()
+	defer first.Client.EndAcquire()
+
+	began := time.Now()
+	var unknownOutcome error // of any attempt
+	for {
+		attempt := attemptAll(ctx, specs, began)
+		if attempt.acquireErr == nil && attempt.bundleErr == nil {
+			return attempt.bundle, attempt.last, nil
 		}
-		doubt = cmp.Or(b.giveBack(ctx), errs.UnknownOutcomeOf(err), doubt)
-		ended := errs.Ended(ctx)
-		over := ended != nil || last.Wait != engine.Forever && time.Since(began) >= last.Wait
-		switch b.Discard(); {
-		case lost == nil:
-		case !errors.Is(lost, errs.ErrLost):
-			err = lost
-		case (over || !waited) && errors.Is(err, errs.ErrUnavailable):
-			err = errs.Both(errOutlasted, ended)
-		case !waited:
-			err = errs.Both(engine.ErrLapsed, ended)
-		case over && (err == nil || errors.Is(err, errs.ErrNotAcquired)):
-			err = errs.Both(errOutwaited, ended)
-		case ended != nil:
-			err = errs.Unanswered(ctx)
-		default:
-			continue // Even if the wait is over: the last member's try was cut short before its answer.
+		giveBackErr := attempt.bundle.giveBack(ctx)
+		attempt.bundle.Discard()
+		unknownOutcome = cmp.Or(giveBackErr, errs.UnknownOutcomeOf(attempt.acquireErr), unknownOutcome)
+
+		if err := attempt.finalError(ctx, began); err != nil {
+			return Bundle{}, attempt.last, errs.WithUnknownOutcome(err, unknownOutcome)
 		}
-		return Bundle{}, last, errs.WithUnknownOutcome(err, doubt)
 	}
 }
 
-// giveBack is Hold.GiveBack for every hold.
-func (b Bundle) giveBack(ctx context.Context) error {
-	_ = b.release(ctx, true)
-	for _, h := range b.Holds() {
-		if err := (Hold{h}).unknownOutcome(); err != nil {
-			return err
-		}
-	}
-	return nil
+// bundleAttempt is the result of one pass over the Specs of AcquireAll.
+type bundleAttempt struct {
+	bundle     Bundle // the holds that were taken
+	last       *Spec  // the last Spec that was tried
+	waited     bool   // somebody else was in the way of at least one Spec
+	acquireErr error  // why last was not acquired
+	bundleErr  error  // why a hold that was taken has ended since
 }
 
-// acquire also reports whether anybody was in the way.
-func (b Bundle) acquire(ctx context.Context, specs []*Spec, began time.Time) (s *Spec, waited bool, err error) {
-	for _, s = range specs {
+// attemptAll acquires the Specs in order, until one fails.
+func attemptAll(ctx context.Context, specs []*Spec, began time.Time) bundleAttempt {
+	holds, ctx := hold.NewBundle(ctx)
+	a := bundleAttempt{bundle: Bundle{holds}}
+	for _, s := range specs {
+		a.last = s
 		h, err := s.Acquire(ctx, began)
 		if err != nil {
-			return s, waited || engine.Waited(err), err
+			a.acquireErr = err
+			a.waited = a.waited || engine.Waited(err)
+			break
 		}
-		b.Add(h.Hold)
-		waited = waited || h.Waited() || h.Outermost() && treeOf(h.Hold).Waited()
+		holds.Add(h.Hold)
+		a.waited = a.waited || h.hadToWait()
 	}
-	return s, waited, nil
+	a.bundleErr = holds.Err()
+	return a
 }
 
-// Release releases the holds together, so that a shard that does not answer keeps only its own.
-func (b Bundle) Release(ctx context.Context) error { return b.release(ctx, false) }
-
-func (b Bundle) release(ctx context.Context, unused bool) error {
-	var failures []error
-	report := func(err error) {
-		same := func(other error) bool { return other.Error() == err.Error() }
-		if err != nil && !slices.ContainsFunc(failures, same) && (len(failures) < maxReported || errors.Is(err, errs.ErrLost)) {
-			failures = append(failures, err)
-		}
+// hadToWait reports whether somebody else was in the way when the hold was taken.
+func (h Hold) hadToWait() bool {
+	if h.Outermost() {
+		return h.holder().Waited()
 	}
-	var releasing []*tree
-	for _, h := range slices.Backward(b.Holds()) {
-		last, err := h.Retire()
-		if report(err); errors.Is(err, errs.ErrNotHeld) {
-			break // Another call is releasing them.
-		}
-		if t := treeOf(h); last {
-			t.releasing.Add(1)
-			t.Release(unused && h.Outermost(), t.done)
-			releasing = append(releasing, t)
-		}
-	}
-	for _, t := range releasing {
-		report(t.released(ctx))
-	}
-	return errors.Join(failures...)
+	return h.Waited()
 }
 
-// Extend extends every hold, and stops at the first failure.
-func (b Bundle) Extend(ctx context.Context, d time.Duration) error {
-	for _, h := range b.Holds() {
-		if err := (Hold{h}).Extend(ctx, d); err != nil {
-			return err
-		}
+// finalError returns the error of AcquireAll after a failed attempt, or nil if it should start again.
+func (a bundleAttempt) finalError(ctx context.Context, began time.Time) error {
+	ctxErr := errs.Ended(ctx)
+	outOfTime := ctxErr != nil || a.last.waitIsOver(began)
+	if a.bundleErr == nil {
+		return a.acquireErr
 	}
+	if !errors.Is(a.bundleErr, errs.ErrLost) {
+		return a.bundleErr
+	}
+
+	// An earlier lock was lost. The caller never had it, so the error must not be ErrLost.
+	outage := errors.Is(a.acquireErr, errs.ErrUnavailable)
+	lastWasAnswered := a.acquireErr == nil || errors.Is(a.acquireErr, errs.ErrNotAcquired)
+	switch {
+	case outage && (outOfTime || !a.waited):
+		return errs.Both(errLostInOutage, ctxErr)
+	case !a.waited:
+		// Nobody was in the way, so the lease is too short for the requests. Another attempt would fail too.
+		return errs.Both(engine.ErrLapsed, ctxErr)
+	case outOfTime && lastWasAnswered:
+		return errs.Both(errLostInWait, ctxErr)
+	case ctxErr != nil:
+		return errs.Unanswered(ctx)
+	}
+	// The wait may be over here too. But then the loss interrupted the last try before Redis had answered
+	// it, and every call gets at least one answer.
 	return nil
 }
-
-// Transfer fails: a token stands for one lock.
-func (Bundle) Transfer(context.Context, time.Duration) (string, error) {
-	return "", errs.Invalid("a hold on several locks cannot be transferred")
-}
-
-// Forgotten logs the first of the holds.
-func (b Bundle) Forgotten() { Hold{b.Holds()[0]}.Forgotten() }

@@ -10,57 +10,66 @@ import (
 	"github.com/rcoord/rcoord/internal/store"
 )
 
-// afterCaller is how long a run without a timeout may go on once its caller has gone.
-const afterCaller = time.Minute
+// maxRunAfterCaller is how long a run without a deadline may go on after its caller has gone.
+const maxRunAfterCaller = time.Minute
 
-// Share returns the right to run a store.Once, or else the run of somebody who has run it.
-func (s *Spec) Share(ctx context.Context, began time.Time) (Hold, *store.SharedRun, error) {
+// AcquireOrShare returns either the hold that allows the caller to run a store.Once, or another
+// caller's run, which has ended.
+func (s *Spec) AcquireOrShare(ctx context.Context, began time.Time) (Hold, *store.SharedRun, error) {
 	if err := errs.Ended(ctx); err != nil {
 		return Hold{}, nil, err
 	}
+	shared, err := s.cachedRun(ctx)
+	if shared != nil || err != nil {
+		return Hold{}, shared, err
+	}
+	if outer := hold.Find(ctx, s.reentryKey()); outer != nil && outer.Err() == nil {
+		return Hold{}, nil, errs.Invalid("fn asks for its own result")
+	}
+	return s.acquireGrant(ctx, began)
+}
+
+// cachedRun returns the stored result of a store.Once from the client-side cache, or nil. It fails only
+// if ctx has ended. The acquire's script gets past any other failure of this read, or explains it.
+func (s *Spec) cachedRun(ctx context.Context) (*store.SharedRun, error) {
 	patience := cachePatience
 	if s.Wait > 0 {
 		patience = min(patience, s.Wait)
 	}
-	// The script gets past any failure of this read, or explains it.
-	msg, err := s.fromCache(ctx, patience, "ZRANGE", "0", "2")
-	if err == nil {
-		members, _ := msg.AsStrSlice()
-		result, kept := store.Kept(members)
-		if kept {
-			return Hold{}, &store.SharedRun{Result: result}, nil
-		}
-	} else if ctx.Err() != nil {
-		return Hold{}, nil, errs.Unanswered(ctx)
+	msg, err := s.readCacheOnly(ctx, patience, "ZRANGE", "0", "2")
+	if err != nil {
+		return nil, errs.Unanswered(ctx) // This is nil while ctx is live.
 	}
-	if outer := hold.Find(ctx, s.key()); outer != nil && outer.Err() == nil {
-		return Hold{}, nil, errs.Invalid("fn asks for its own result")
+	members, _ := msg.AsStrSlice()
+	result, kept := store.Kept(members)
+	if !kept {
+		return nil, nil
 	}
-	return s.take(ctx, began)
+	return &store.SharedRun{Result: result}, nil
 }
 
-// Forget removes the result of a store.Once. The reply can overtake the invalidation, so the client
-// then does without its cache of the key until whatever is in there has expired.
+// Forget removes the result of a store.Once. The reply can arrive before the invalidation. So the
+// client then does not use its cache for the key until whatever is in there has expired.
 func (s *Spec) Forget(ctx context.Context) error {
 	_, err := s.Client.Do(ctx, s.Object.Forget())
 	useCacheAgain := s.Client.Uncached().Add(s.Object.Key)
-	time.AfterFunc(cacheFor, useCacheAgain)
+	time.AfterFunc(cacheTTL, useCacheAgain)
 	return err
 }
 
-// RunContext returns the ctx for the function of a run, for a call that began with caller at began.
+// RunContext returns the ctx for the function of a run. caller is the ctx of the call, which began at began.
 //
-// Work that is cancelled halfway is done again by the next caller, so the ctx does not end with
-// caller. It gets caller's whole timeout afresh: a waiter who takes over has used most of its own.
+// The next caller repeats work that is cancelled halfway, so the ctx does not end with caller. It gets
+// the whole of caller's timeout again, because a waiter that takes over has used most of its own.
 func (h Hold) RunContext(caller context.Context, began time.Time) (ctx context.Context, stop func()) {
-	deadline, limited := caller.Deadline()
-	if limited {
+	if deadline, ok := caller.Deadline(); ok {
 		ctx, end := h.WithoutCaller(deadline.Add(time.Since(began)))
 		return ctx, func() { end(nil) }
 	}
+
 	ctx, end := h.WithoutCaller(time.Time{})
 	stopWatching := context.AfterFunc(caller, func() {
-		timer := time.NewTimer(afterCaller)
+		timer := time.NewTimer(maxRunAfterCaller)
 		defer timer.Stop()
 		select {
 		case <-timer.C:
@@ -76,22 +85,22 @@ func (h Hold) RunContext(caller context.Context, began time.Time) (ctx context.C
 
 // Keep ends a run with its result.
 func (h Hold) Keep(result store.Result, keep time.Duration) error {
-	return h.finish(func(t *tree) { t.Keep(result, keep, t.done) })
+	return h.finishRun(func(done func(error)) { h.holder().Keep(result, keep, done) })
 }
 
 // Fail ends a run with the text of its failure.
 func (h Hold) Fail(text string) error {
-	return h.finish(func(t *tree) { t.Fail(text, t.done) })
+	return h.finishRun(func(done func(error)) { h.holder().Fail(text, done) })
 }
 
-// finish retires the hold, and waits for the request that send starts.
-func (h Hold) finish(send func(*tree)) error {
-	last, err := h.Retire()
+// finishRun is like Release, but it ends the grant by calling endGrant.
+func (h Hold) finishRun(endGrant func(done func(error))) error {
+	last, err := h.MarkReleased()
 	if !last {
 		return err
 	}
-	t := treeOf(h.Hold)
-	t.releasing.Add(1)
-	send(t)
-	return t.released(h.Context())
+	holder := h.holder()
+	done := holder.beginRelease()
+	endGrant(done)
+	return holder.awaitRelease(h.Context())
 }

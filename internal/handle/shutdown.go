@@ -5,15 +5,11 @@ import (
 	"errors"
 
 	"github.com/rcoord/rcoord/internal/errs"
-	"github.com/rcoord/rcoord/internal/hold"
-	"github.com/rcoord/rcoord/internal/wait"
 )
 
-// Shutdown ends the held ctxs to ask their holders to stop, and keeps the holds while it waits. A
-// holder that is stopping has its last writes to make, and the only ctx that it has is the held one.
-
-// standing returns nil while Redis keeps the hold for its holder, which it does while Shutdown waits.
-func (h Hold) standing() error {
+// errIgnoringShutdown is like Err, but it returns nil for a holder that has only been asked to stop.
+// Redis keeps that holder's lock while Shutdown waits.
+func (h Hold) errIgnoringShutdown() error {
 	err := h.Err()
 	if !errors.Is(err, errs.ErrClosed) {
 		return err
@@ -21,12 +17,12 @@ func (h Hold) standing() error {
 	if h.Released() {
 		return errs.ErrNotHeld
 	}
-	return treeOf(h.Hold).Err()
+	return h.holder().Err()
 }
 
 // endedByShutdown reports whether ctx has ended only because the hold's client is shutting down.
 func (h Hold) endedByShutdown(ctx context.Context) bool {
-	return errors.Is(context.Cause(ctx), errs.ErrClosed) && treeOf(h.Hold).AwaitedByShutdown()
+	return errors.Is(context.Cause(ctx), errs.ErrClosed) && h.holder().AwaitedByShutdown()
 }
 
 // ignoreShutdown returns a ctx that ends when ctx does, unless Shutdown is the cause. It keeps ctx's
@@ -37,8 +33,10 @@ func (h Hold) ignoreShutdown(ctx context.Context) (_ context.Context, stop func(
 	}
 	call, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stopFollowing := context.AfterFunc(ctx, func() {
-		// A deadline ends the call by its own timer, so that the error says DeadlineExceeded.
-		if !errors.Is(ctx.Err(), context.DeadlineExceeded) && !h.endedByShutdown(ctx) {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return // The call's own timer ends it, so that its error is DeadlineExceeded too.
+		}
+		if !h.endedByShutdown(ctx) {
 			cancel(context.Cause(ctx))
 		}
 	})
@@ -51,24 +49,4 @@ func (h Hold) ignoreShutdown(ctx context.Context) (_ context.Context, stop func(
 		stopTimer()
 		cancel(nil)
 	}
-}
-
-// Shutdown lets a ronce function finish, since work that is interrupted is done again by the next
-// caller. So the function can still acquire, and the holds that it takes are not asked to stop.
-
-// termsFor returns the terms of an acquire with ctx.
-func (s *Spec) termsFor(ctx context.Context) wait.Terms {
-	terms := s.Terms
-	terms.InRun = hold.Detached(ctx) != nil
-	return terms
-}
-
-// grantEnded passes on to the holds what their grant says. ErrClosed may be only Shutdown's request to stop.
-func (t *tree) grantEnded(err error) {
-	if !errors.Is(err, errs.ErrClosed) {
-		t.holds.End(err)
-		return
-	}
-	t.holds.Stop(err)
-	t.AfterEnd(t.holds.End) // The grant calls this function only once, and can still be lost or closed.
 }

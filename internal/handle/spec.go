@@ -1,10 +1,6 @@
-// Package handle is what the public primitives share: their options and validation, and the
-// calls that wait for the engine.
 package handle
 
 import (
-	"cmp"
-	"context"
 	"time"
 
 	"github.com/rcoord/rcoord"
@@ -19,10 +15,10 @@ import (
 // first thing wrong with their arguments is kept in Err, for every call to return.
 type Spec struct {
 	Client *client.Client
-	Name   string
+	Name   string // as given, without the client's prefix
 	Object store.Object
 	Terms  wait.Terms
-	Wait   time.Duration
+	Wait   time.Duration // the limit on a wait, or engine.Forever
 	Err    error
 }
 
@@ -30,11 +26,14 @@ type Spec struct {
 func NewSpec(public *rcoord.Client, kind *store.Kind, name string) Spec {
 	c := (*client.Client)(public)
 	s := Spec{Client: c, Name: name}
-	if s.Object, s.Err = c.Open(kind, name); s.Err == nil {
-		s.Wait = c.Config().Wait
-		if kind.Leased {
-			s.Terms.TTL, s.Terms.Renewed = c.Config().TTL, true
-		}
+	s.Object, s.Err = c.Open(kind, name)
+	if s.Err != nil {
+		return s
+	}
+	s.Wait = c.Config().Wait
+	if kind.Leased {
+		s.Terms.TTL = c.Config().TTL
+		s.Terms.Renewed = true
 	}
 	return s
 }
@@ -46,40 +45,38 @@ func (s *Spec) Refuse(err error) {
 	}
 }
 
-// SetWait is WithWait.
+// SetWait implements WithWait.
 func (s *Spec) SetWait(d time.Duration) error {
 	s.Wait = d
 	return engine.CheckWait(d)
 }
 
-// SetLease is WithWatchdogTTL if renewed, or else WithFixedTTL.
-func (s *Spec) SetLease(d time.Duration, renewed bool) error {
-	s.Terms.TTL, s.Terms.Renewed = d, renewed
-	if renewed {
-		return s.checkLease("WithWatchdogTTL", d)
-	}
+// SetWatchdogTTL implements WithWatchdogTTL.
+func (s *Spec) SetWatchdogTTL(d time.Duration) error {
+	s.Terms.TTL = d
+	s.Terms.Renewed = true
+	return s.checkLease("WithWatchdogTTL", d)
+}
+
+// SetFixedTTL implements WithFixedTTL.
+func (s *Spec) SetFixedTTL(d time.Duration) error {
+	s.Terms.TTL = d
+	s.Terms.Renewed = false
 	return s.checkLease("WithFixedTTL", d)
 }
 
-// SetMaxHold is WithMaxHold.
+// SetMaxHold implements WithMaxHold.
 func (s *Spec) SetMaxHold(d time.Duration) error {
 	s.Terms.MaxHold = d
 	return s.checkLease("WithMaxHold", d)
 }
 
 func (s *Spec) checkLease(option string, d time.Duration) error {
+	// The Spec of an invalid client has no kind.
 	if s.Object.Kind != nil && !s.Object.Leased {
 		return errs.Invalid("%s does not apply to a %s, which has no leases", option, s.Object.Primitive)
 	}
 	return engine.CheckLease(option, d)
-}
-
-// Ready returns why a call with ctx cannot start, other than ctx having ended.
-func (s *Spec) Ready(ctx context.Context) error {
-	if s.Err != nil {
-		return s.Err
-	}
-	return s.Client.Ready(ctx)
 }
 
 // NoWait returns a copy of the Spec that does not wait.
@@ -88,30 +85,7 @@ func (s Spec) NoWait() *Spec {
 	return &s
 }
 
-// Number sends a request whose reply is a number.
-func (s *Spec) Number(ctx context.Context, r store.Request) (int64, error) {
-	reply, err := s.Client.Do(ctx, r)
-	return reply.Number(), err
-}
-
-// Cleanup is Call for a call that gives something back, reports or invalidates. Such a call is made
-// when things have gone wrong, so it works as Unlock does: with a ctx that has ended, and on a client
-// that is closed. fn gets a ctx that never ends, and must mark its requests as cleanup.
-func Cleanup[T any](ctx context.Context, s *Spec, call string, fn func(context.Context) (T, error)) (result T, err error) {
-	err = cmp.Or(s.Err, s.Client.Valid())
-	if err == nil && ctx == nil {
-		err = errs.Invalid("ctx is nil")
-	}
-	if err == nil {
-		result, err = fn(context.WithoutCancel(ctx))
-	}
-	return result, errs.About(call, s.Name, err)
-}
-
-// Call runs fn if the Spec is ready, and names the call in any error.
-func Call[T any](ctx context.Context, s *Spec, call string, fn func() (T, error)) (result T, err error) {
-	if err = s.Ready(ctx); err == nil {
-		result, err = fn()
-	}
-	return result, errs.About(call, s.Name, err)
+// waitIsOver reports whether a call that began at began has used up its wait.
+func (s *Spec) waitIsOver(began time.Time) bool {
+	return s.Wait != engine.Forever && time.Since(began) >= s.Wait
 }

@@ -6,18 +6,21 @@ import (
 	"github.com/rcoord/rcoord/internal/hold"
 )
 
-// wanted returns a ctx that ends once somebody waits for h's lock. For a hold that is over, it never does.
-func wanted(h *hold.Hold) context.Context {
-	t := treeOf(h)
-	t.Pin() // Before the check: a hold that is live then has not been passed on.
+// Wanted is closed when somebody waits for the lock.
+func (h Hold) Wanted() <-chan struct{} { return wantedContext(h.Hold).Done() }
+
+// Wanted is closed when somebody waits for any of the locks.
+func (b Bundle) Wanted() <-chan struct{} { return b.FirstOf(wantedContext) }
+
+// wantedContext returns a ctx that ends when somebody waits for h's lock. If the hold has ended, the
+// ctx never does.
+func wantedContext(h *hold.Hold) context.Context {
+	holder := holderOf(h)
+	// The pin comes first. If the hold is still live after it, the grant has not been passed on, and
+	// now never will be.
+	holder.Pin()
 	if h.Err() != nil {
 		return context.Background()
 	}
-	return t.Wanted()
+	return holder.Wanted()
 }
-
-// Wanted is closed once somebody waits for the lock.
-func (h Hold) Wanted() <-chan struct{} { return wanted(h.Hold).Done() }
-
-// Wanted is closed once somebody waits for any of the locks.
-func (b Bundle) Wanted() <-chan struct{} { return b.FirstOf(wanted) }

@@ -11,153 +11,180 @@ import (
 )
 
 var (
-	// ErrReleased is the refusal that makes the caller a contender like any other.
+	// ErrReleased means that there is no hold to re-enter. The caller then acquires as anybody else does.
 	ErrReleased = errors.New("the hold that ctx carries has been released")
-	errSibling  = fmt.Errorf("%w: another call is inside the hold that ctx carries", errs.ErrNotAcquired)
+	errNoPlace  = fmt.Errorf("%w: another call is inside the hold that ctx carries", errs.ErrNotAcquired)
 )
 
-// child is a call that waits to re-enter a hold.
-type child struct {
+// waiter is a call that waits to re-enter a hold.
+type waiter struct {
 	reading  bool
-	inRun    bool // the caller is a ronce function
-	admitted bool
-	ready    chan struct{}
+	inRun    bool
+	admitted bool          // a place has been taken for it
+	wake     chan struct{} // closed when it is admitted or refused
 }
 
-// Reenter makes a child of h, once h has room for it. It waits for up to wait from began, unless
-// wait is negative.
+// Reenter makes a child of h, when h has a place for it. It waits until wait has passed since began,
+// or without a limit if wait is negative.
 func (h *Hold) Reenter(ctx context.Context, reading bool, wait time.Duration, began time.Time) (*Hold, error) {
-	t := h.tree
-	run := Detached(ctx)
-	inRun := run != nil
-	t.check()
-	t.mu.Lock()
-	err := h.refusal(inRun)
-	t.mu.Unlock()
-	if err != nil {
+	runCtx := Detached(ctx)
+	inRun := runCtx != nil
+	if err := h.checkReentry(ctx, reading, inRun); err != nil {
 		return nil, err
+	}
+	waited, placeErr := h.getPlace(ctx, reading, inRun, wait, began)
+
+	// The child is made without the mutex, because making its ctx may call ctx.Err.
+	child := &Hold{waited: waited, takenInRun: runCtx}
+	child.init(ctx, h.set, h, reading)
+
+	h.set.mu.Lock()
+	defer h.set.mu.Unlock()
+	refusal := h.reentryRefusal(inRun) // The hold may have ended while the mutex was free.
+	if refusal == nil && placeErr == nil {
+		h.set.add(child)
+		return child, nil
+	}
+	child.cancel(nil)
+	if placeErr == nil {
+		child.released = true
+		child.freePlaces()
+	}
+	if refusal != nil {
+		return nil, refusal
+	}
+	return nil, placeErr
+}
+
+// checkReentry returns why a call cannot even wait to re-enter h, or nil.
+func (h *Hold) checkReentry(ctx context.Context, reading, inRun bool) error {
+	h.set.checkLease()
+	h.set.mu.Lock()
+	refusal := h.reentryRefusal(inRun)
+	h.set.mu.Unlock()
+	if refusal != nil {
+		return refusal
 	}
 	if h.reading && !reading {
-		return nil, errs.Invalid("a write inside a read would wait for itself; release the read first")
+		return errs.Invalid("a write inside a read would wait for itself; release the read first")
 	}
-	if err := errs.Ended(ctx); err != nil {
-		return nil, err
-	}
-	t.mu.Lock()
-	// A hold that has been released since may have given up its own place, which prune would do again.
-	open := h.refusal(inRun) == nil
-	admitted := open && h.admit(reading)
-	waited := open && !admitted
-	if waited {
-		admitted, err = h.await(ctx, &child{reading: reading, inRun: inRun}, wait, began)
-	}
-	t.mu.Unlock()
-	// Made without the mutex, because it may call ctx.Err.
-	inner := &Hold{waited: waited, run: run}
-	inner.init(ctx, t, h, reading)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	refused := h.refusal(inRun)
-	if admitted && refused == nil {
-		t.live = append(t.live, inner)
-		t.grant.SetCount(len(t.live))
-		if t.stop != nil {
-			inner.endAfterRun(t.stop)
-		}
-		return inner, nil
-	}
-	if inner.cancel(nil); admitted {
-		inner.released = true
-		inner.prune()
-	}
-	if refused != nil {
-		return nil, refused
-	}
-	return nil, err
+	return errs.Ended(ctx)
 }
 
-// Waited reports whether another goroutine was in the way when h re-entered.
-func (h *Hold) Waited() bool { return h.waited }
-
-// refusal returns why h cannot be re-entered, or nil. A ronce function can still re-enter a hold
-// whose holder has only been asked to stop. The tree's mutex is held.
-func (h *Hold) refusal(inRun bool) error {
+// reentryRefusal returns why h cannot be re-entered, or nil. A run can still re-enter a hold whose
+// holder has only been asked to stop. The Set's mutex is held.
+func (h *Hold) reentryRefusal(inRun bool) error {
 	switch {
 	case errors.Is(h.err, errs.ErrNotHeld):
 		return ErrReleased
 	case inRun && !h.released:
-		return h.tree.err
+		return h.set.endErr
 	}
 	return h.err
 }
 
-// dismissWaiters wakes the calls that wait to re-enter h, and no longer can.
-func (h *Hold) dismissWaiters() {
-	var spared []*child
-	for _, w := range h.waiters {
-		if h.refusal(w.inRun) == nil {
-			spared = append(spared, w)
-		} else {
-			close(w.ready)
-		}
+// getPlace takes a place for a child of h, and waits for one if necessary. The caller has the place
+// if, and only if, err is nil.
+func (h *Hold) getPlace(ctx context.Context, reading, inRun bool, wait time.Duration, began time.Time) (waited bool, err error) {
+	w, err := h.takePlaceOrQueue(reading, inRun)
+	if w == nil {
+		return false, err
 	}
-	h.waiters = spared
-}
 
-// admit takes the place for a child if there is one.
-func (h *Hold) admit(reading bool) bool {
-	switch {
-	case h.writer || !reading && h.readers > 0:
-		return false
-	case reading:
-		h.readers++
-	default:
-		h.writer = true
-	}
-	return true
-}
-
-// await waits for a place. It is called, and returns, with the tree's mutex held.
-func (h *Hold) await(ctx context.Context, w *child, wait time.Duration, began time.Time) (admitted bool, err error) {
-	w.ready = make(chan struct{})
-	h.waiters = append(h.waiters, w)
-	h.tree.mu.Unlock()
 	var timeUp <-chan time.Time
 	if wait >= 0 {
 		timeUp = time.After(wait - time.Since(began))
 	}
 	select {
-	case <-w.ready:
+	case <-w.wake:
 	case <-timeUp:
 	case <-ctx.Done():
 	}
-	err = errs.Both(errSibling, errs.Ended(ctx))
-	h.tree.mu.Lock()
-	if !w.admitted {
-		h.waiters = slices.DeleteFunc(h.waiters, func(other *child) bool { return other == w })
-		h.admitWaiters()
+	ctxErr := errs.Ended(ctx) // This calls ctx.Err, so it comes before the mutex is locked.
+
+	h.set.mu.Lock()
+	defer h.set.mu.Unlock()
+	if w.admitted {
+		return true, nil
 	}
-	return w.admitted, err
+	h.waiters = slices.DeleteFunc(h.waiters, func(other *waiter) bool { return other == w })
+	h.admitWaiters() // Readers may have waited only because this call was ahead of them.
+	return true, errs.Both(errNoPlace, ctxErr)
 }
 
-// prune gives up the places of a released hold and its ancestors, as far as their subtrees
-// are now empty, and admits those who wait for them.
-func (h *Hold) prune() {
-	for ; h.parent != nil && h.released && !h.writer && h.readers == 0; h = h.parent {
-		parent := h.parent
-		if h.reading {
-			parent.readers--
-		} else {
-			parent.writer = false
+// takePlaceOrQueue takes a place for a child of h and returns nil, or else returns a new waiter.
+func (h *Hold) takePlaceOrQueue(reading, inRun bool) (*waiter, error) {
+	h.set.mu.Lock()
+	defer h.set.mu.Unlock()
+	// A hold that has just been released may have freed its own place in its parent. If it got a child
+	// now, freePlaces would free that place a second time.
+	if refusal := h.reentryRefusal(inRun); refusal != nil {
+		return nil, refusal
+	}
+	if h.hasPlace(reading) {
+		h.takePlace(reading)
+		return nil, nil
+	}
+	w := &waiter{reading: reading, inRun: inRun, wake: make(chan struct{})}
+	h.waiters = append(h.waiters, w)
+	return w, nil
+}
+
+// The Set's mutex is held for all the methods below.
+
+func (h *Hold) hasPlace(reading bool) bool {
+	if reading {
+		return !h.hasWriter
+	}
+	return !h.hasChildren()
+}
+
+func (h *Hold) hasChildren() bool { return h.hasWriter || h.readers > 0 }
+
+func (h *Hold) takePlace(reading bool) {
+	if reading {
+		h.readers++
+	} else {
+		h.hasWriter = true
+	}
+}
+
+// freePlaces frees h's place in its parent, if h is released and has no children. The parent may have
+// been released earlier and kept its own place only because of h, so the same is then done for it.
+func (h *Hold) freePlaces() {
+	for child := h; child.parent != nil; child = child.parent {
+		if !child.released || child.hasChildren() {
+			return
 		}
-		parent.admitWaiters()
+		if child.reading {
+			child.parent.readers--
+		} else {
+			child.parent.hasWriter = false
+		}
+		child.parent.admitWaiters()
 	}
 }
 
+// admitWaiters gives places to the waiters in arrival order, until one does not fit.
 func (h *Hold) admitWaiters() {
-	for len(h.waiters) > 0 && h.admit(h.waiters[0].reading) {
+	for len(h.waiters) > 0 && h.hasPlace(h.waiters[0].reading) {
 		w := h.waiters[0]
-		h.waiters, w.admitted = h.waiters[1:], true
-		close(w.ready)
+		h.waiters = h.waiters[1:]
+		h.takePlace(w.reading)
+		w.admitted = true
+		close(w.wake)
 	}
+}
+
+// wakeRefusedWaiters wakes the calls that wait to re-enter h, and no longer can.
+func (h *Hold) wakeRefusedWaiters() {
+	var remaining []*waiter
+	for _, w := range h.waiters {
+		if h.reentryRefusal(w.inRun) == nil {
+			remaining = append(remaining, w)
+		} else {
+			close(w.wake)
+		}
+	}
+	h.waiters = remaining
 }

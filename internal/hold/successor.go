@@ -7,36 +7,38 @@ import (
 	"github.com/rcoord/rcoord/internal/errs"
 )
 
-// Reading reports whether the hold is a read.
-func (h *Hold) Reading() bool { return h.reading }
-
-// SuccessorContext returns the ctx for a hold that takes the place of h, which has just been retired. That is
-// ctx, unless ctx has ended with h. Then it has ctx's values and deadline, and otherwise is the ctx
-// that h was taken with. stop frees the deadline's timer.
-func (h *Hold) SuccessorContext(ctx context.Context) (sequel context.Context, stop func()) {
+// SuccessorContext returns the ctx for a hold that replaces h, which has just been released.
+//
+// Usually that is ctx. But callers often pass h's own ctx, which the release has cancelled. The result
+// then has the values and the deadline of ctx, and ends with the ctx that h was taken with. stop frees
+// the deadline's timer.
+func (h *Hold) SuccessorContext(ctx context.Context) (successor context.Context, stop func()) {
+	stop = func() {}
 	if !errors.Is(context.Cause(ctx), errs.ErrNotHeld) {
-		return ctx, func() {}
+		return ctx, stop
 	}
-	sequel, stop = h.from, func() {}
+	successor = h.callerCtx
 	if deadline, ok := ctx.Deadline(); ok {
-		sequel, stop = context.WithDeadline(sequel, deadline)
+		successor, stop = context.WithDeadline(successor, deadline)
 	}
-	if carried(ctx) == nil {
-		sequel = Detach(sequel)
+	if carriedBy(ctx) == nil {
+		successor = WithoutHolds(successor) // The caller has hidden the holds, and they stay hidden.
 	}
-	return &graft{Context: sequel, values: context.WithoutCancel(ctx)}, stop
+	return &withValuesOf{Context: successor, values: context.WithoutCancel(ctx)}, stop
 }
 
-// graft is a ctx with another's values.
-type graft struct {
+// withValuesOf is a ctx that prefers the values of another ctx to its own.
+type withValuesOf struct {
 	context.Context
 	values context.Context
 }
 
-// Value hides the holds that values carries: a ctx must not carry one whose loss it would not end with.
-func (g *graft) Value(key any) any {
-	if value := g.values.Value(key); value != nil && key != (contextKey{}) {
-		return value
+// Value never returns the holds of the other ctx. A ctx must not carry a hold unless it ends when
+// that hold is lost.
+func (c *withValuesOf) Value(key any) any {
+	value := c.values.Value(key)
+	if value == nil || key == (contextKey{}) {
+		return c.Context.Value(key)
 	}
-	return g.Context.Value(key)
+	return value
 }

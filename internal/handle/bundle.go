@@ -1,0 +1,73 @@
+package handle
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/hold"
+)
+
+// Bundle is a hold on each of several locks.
+type Bundle struct{ *hold.Bundle }
+
+// Release releases all the holds.
+func (b Bundle) Release(ctx context.Context) error { return b.release(ctx, false) }
+
+// giveBack is Hold.GiveBack for every hold.
+func (b Bundle) giveBack(ctx context.Context) error {
+	_ = b.release(ctx, true)
+	for _, h := range b.Holds() {
+		err := Hold{h}.giveBackErr()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// release starts every release before it waits for any. So a shard that does not answer delays only
+// the release of its own locks.
+func (b Bundle) release(ctx context.Context, unused bool) error {
+	var failures releaseErrors
+	var releasing []*holder
+	for _, h := range slices.Backward(b.Holds()) {
+		last, err := h.MarkReleased()
+		failures.add(err)
+		if errors.Is(err, errs.ErrNotHeld) {
+			break // Another call is releasing the bundle.
+		}
+		if last {
+			holder := holderOf(h)
+			done := holder.beginRelease()
+			holder.Release(unused && h.Outermost(), done)
+			releasing = append(releasing, holder)
+		}
+	}
+	for _, holder := range releasing {
+		err := holder.awaitRelease(ctx)
+		failures.add(err)
+	}
+	return errors.Join(failures...)
+}
+
+// maxReleaseErrors keeps the error of a large Bundle short.
+const maxReleaseErrors = 4
+
+// releaseErrors is the different errors of a Bundle's releases.
+type releaseErrors []error
+
+// add leaves out an error that is already there or is over the limit. The limit does not apply to a
+// loss, because the caller must always hear of that.
+func (r *releaseErrors) add(err error) {
+	if err == nil {
+		return
+	}
+	if slices.ContainsFunc(*r, func(other error) bool { return other.Error() == err.Error() }) {
+		return
+	}
+	if len(*r) < maxReleaseErrors || errors.Is(err, errs.ErrLost) {
+		*r = append(*r, err)
+	}
+}

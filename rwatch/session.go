@@ -1,0 +1,74 @@
+package rwatch
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/rcoord/rcoord/internal/errs"
+	"github.com/rcoord/rcoord/internal/task"
+	"github.com/rcoord/rcoord/internal/topology"
+)
+
+// session is one attempt's use of a dedicated connection.
+type session struct {
+	conn      topology.Conn
+	watching  bool
+	mustClose bool // the connection may be dead, busy or inside a MULTI, so it cannot go back to the pool
+}
+
+// send returns a result for each command, or an error as soon as ctx ends. deadline may be zero. Only
+// quick commands get one, because a commit that is interrupted has an unknown outcome.
+func (s *session) send(ctx context.Context, deadline time.Time, cmds ...rueidis.Completed) ([]rueidis.RedisResult, error) {
+	results, answered := task.Await(ctx, func() []rueidis.RedisResult {
+		sendCtx := context.WithoutCancel(ctx)
+		if !deadline.IsZero() {
+			var cancel func()
+			sendCtx, cancel = context.WithDeadline(sendCtx, deadline)
+			defer cancel()
+		}
+		return s.conn.DoMulti(sendCtx, cmds...)
+	})
+	if !answered {
+		s.mustClose = true
+		return nil, errs.Unanswered(ctx)
+	}
+	return results, nil
+}
+
+// watch watches the keys. It first clears whatever the connection's last user may have left watched.
+func (s *session) watch(ctx context.Context, deadline time.Time, keys []string) error {
+	b := s.conn.B()
+	results, err := s.send(ctx, deadline, b.Unwatch().Build(), b.Watch().Key(keys...).Build())
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(results[0].Error(), results[1].Error()); err != nil {
+		s.mustClose = true
+		return uncommittedError{err}
+	}
+	s.watching = true
+	return nil
+}
+
+// end gives the connection back clean, or closes it. If ctx ends, that goes on in the background.
+func (s *session) end(ctx context.Context) {
+	task.Await(ctx, func() bool {
+		if s.watching && !s.mustClose {
+			s.unwatch(context.WithoutCancel(ctx))
+		}
+		if s.mustClose {
+			go s.conn.Close() // This takes a second if the connection is silent.
+		} else {
+			s.conn.Release()
+		}
+		return true
+	})
+}
+
+func (s *session) unwatch(ctx context.Context) {
+	results, err := s.send(ctx, time.Now().Add(setupLimit), s.conn.B().Unwatch().Build())
+	s.mustClose = err != nil || results[0].Error() != nil
+}
