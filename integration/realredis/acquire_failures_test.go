@@ -13,6 +13,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
@@ -71,7 +72,7 @@ func TestAcquireArrivesAfterItWasGivenUp(t *testing.T) {
 
 func TestAcquiresCancelledAtRandomLeaveNothing(t *testing.T) {
 	const goroutines, acquires = 20, 1000
-	each(t, leased.and(counter), func(t *testing.T, f *fixture) {
+	each(t, acquirable, func(t *testing.T, f *fixture) {
 		clients := []*rcoord.Client{f.client(), f.client()}
 		f.warm(clients[0])
 		var granted, failed, inside atomic.Int32
@@ -79,7 +80,7 @@ func TestAcquiresCancelledAtRandomLeaveNothing(t *testing.T) {
 		for g := range goroutines {
 			p := f.p
 			if g%4 == 0 {
-				p = p.rival()
+				p = p.Rival()
 			}
 			group.Go(func() error {
 				// The span follows the machine's speed, so that cancellations fall on both sides of the grant.
@@ -87,9 +88,9 @@ func TestAcquiresCancelledAtRandomLeaveNothing(t *testing.T) {
 				for range acquires / goroutines {
 					ctx, cancel := context.WithCancel(f.ctx)
 					timer := time.AfterFunc(rand.N(span), cancel)
-					err := p.pass(ctx, clients[g%2], f.name, func(context.Context) error {
+					err := p.Open(clients[g%2], f.name).Do(ctx, func(context.Context) error {
 						defer inside.Add(-1)
-						if inside.Add(1) > 1 && f.p != reader {
+						if inside.Add(1) > 1 && !f.p.Is(primitives.Shared) {
 							return errors.New("two are inside")
 						}
 						return nil
@@ -114,7 +115,7 @@ func TestAcquiresCancelledAtRandomLeaveNothing(t *testing.T) {
 		require.Positive(t, granted.Load())
 		require.Positive(t, failed.Load())
 		f.awaitFree()
-		if f.p == counter {
+		if f.p == primitives.Counter {
 			harness.Within(t, harness.Promptly, "the stock is whole", func() bool { return f.Int("GET", f.name) == 1 })
 		}
 	})
@@ -125,7 +126,7 @@ func TestAcquireThatIsAnsweredWithAnUnknownErrorLeavesNothing(t *testing.T) {
 	each(t, leased, func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
 		failed := link.Once(proxy.FailReply, f.scripts())
-		if h, err := f.gate(a).lock(f.ctx); err == nil {
+		if h, err := f.gate(a).Lock(f.ctx); err == nil {
 			f.unlock(h)
 		} else if !errors.Is(err, rcoord.ErrUnknownOutcome) {
 			require.ErrorIs(t, err, rcoord.ErrUnavailable)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rcountdown"
@@ -35,7 +36,7 @@ func TestBadArgumentsAreNamedWithoutAskingRedis(t *testing.T) {
 		"url": {errOf(rcoord.Dial("localhost")), errOf(rcoord.Dial("http://localhost")), errOf(rcoord.Dial(""))},
 		"client": {
 			rlock.New(nil, name).Do(ctx, nothing), rlock.New(new(rcoord.Client), name).Do(ctx, nothing), rlock.NewRW(nil, name).RDo(ctx, nothing),
-			newStamped(nil, name).Do(ctx, nothing), rsemaphore.New(nil, name, 1).Do(ctx, 1, nothing), rsemaphore.NewCounter(nil, name).Acquire(ctx, 1),
+			primitives.Timestamp.NewMutex(nil, name).Do(ctx, nothing), rsemaphore.New(nil, name, 1).Do(ctx, 1, nothing), rsemaphore.NewCounter(nil, name).Acquire(ctx, 1),
 			rcountdown.New(nil, name).Wait(ctx), errOf(pubsub.New(nil, name).Subscribe(ctx)), errOf(rwatch.Do(ctx, nil, []string{name}, idle)),
 			rleader.New(nil, name).Run(ctx, nothing), (*rcoord.Client)(nil).Close(),
 		},
@@ -102,22 +103,27 @@ func TestExtremeDurations(t *testing.T) {
 	const decade = 10 * 365 * 24 * time.Hour
 	each(t, leased, func(t *testing.T, f *fixture) {
 		a, b := f.client(), f.client()
+		leases := map[string]func(time.Duration) option{"WithWatchdogTTL": watchdog}
+		if f.p.Is(primitives.Handle) {
+			leases["WithFixedTTL"] = fixed
+		}
 		for _, d := range []time.Duration{math.MinInt64, -time.Second, 0, time.Microsecond, 99 * time.Millisecond, math.MaxInt64} {
-			for argument, lease := range map[string]option{"WithWatchdogTTL": watchdog(d), "WithFixedTTL": fixed(d)} {
-				_, err := f.gate(a, lease).lock(f.ctx)
+			for argument, lease := range leases {
+				_, err := f.gate(a, lease(d)).Lock(f.ctx)
 				requireOnly(t, err, rcoord.ErrInvalid)
 				require.ErrorContains(t, err, argument)
 			}
 		}
-		_, err := f.gate(a, wait(-1)).lock(f.ctx)
+		_, err := f.gate(a, wait(-1)).Lock(f.ctx)
 		requireOnly(t, err, rcoord.ErrInvalid)
 		require.Empty(t, f.Keys())
 
-		for _, lease := range []option{watchdog(decade), fixed(decade)} {
+		for _, newLease := range leases {
+			lease := newLease(decade)
 			h := f.lock(f.gate(a, lease, wait(time.Nanosecond)))
 			require.Greater(t, f.ttl(), decade-time.Minute)
 			for _, d := range []time.Duration{0, time.Nanosecond, 500 * time.Microsecond} {
-				_, err := f.rival(b, wait(d)).lock(f.ctx)
+				_, err := f.rival(b, wait(d)).Lock(f.ctx)
 				requireOnly(t, err, rcoord.ErrNotAcquired)
 			}
 			harness.Within(t, harness.Promptly, "b's tickets have gone", func() bool { return f.tickets() == 0 })

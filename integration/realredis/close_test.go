@@ -42,8 +42,8 @@ func TestCloseEndsHoldsAndFreesNone(t *testing.T) {
 		a := f.client()
 		h := f.lock(f.gate(a))
 		f.close(a)
-		require.True(t, isClosed(h.ctx.Done()))
-		requireOnly(t, context.Cause(h.ctx), rcoord.ErrClosed)
+		require.True(t, isClosed(h.Ctx.Done()))
+		requireOnly(t, context.Cause(h.Ctx), rcoord.ErrClosed)
 		requireOnly(t, h.Err(), rcoord.ErrClosed)
 		f.requireBusy(f.client())
 
@@ -68,7 +68,7 @@ func TestCloseRightAfterAHandOffLeavesAWholeLease(t *testing.T) {
 		reopen := f.shut(f.client())
 		b := f.client()
 		closed := harness.Go(func() error {
-			if _, err := f.gate(b).lock(f.ctx); err != nil {
+			if _, err := f.gate(b).Lock(f.ctx); err != nil {
 				return err
 			}
 			return b.Close()
@@ -129,7 +129,7 @@ func TestCloseStopsEveryGoroutineAndSubscription(t *testing.T) {
 	sub := f.subscribe(a)
 	var waits []<-chan error
 	for _, p := range waiting {
-		one := f.on(p, p.name)
+		one := f.on(p, p.Name)
 		one.shut(a)
 		waits = append(waits, one.pass(f.ctx, a))
 		one.awaitWaiters(1)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
@@ -19,7 +20,7 @@ func (f *fixture) hasReplica() bool { return f.Topology != harness.Standalone ||
 
 func TestUncontendedHoldIsTwoRoundTripsAndLeavesNoKey(t *testing.T) {
 	const holds = 10
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, leased.Without(primitives.ReadsFirst), func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
 		f.warm(a)
 		link.ResetLog()
@@ -30,7 +31,7 @@ func TestUncontendedHoldIsTwoRoundTripsAndLeavesNoKey(t *testing.T) {
 		if f.hasReplica() {
 			requests += 2 // The grant is confirmed, and a WAIT goes with that.
 		}
-		require.Len(t, link.Commands(traffic), requests*holds*len(f.p.members(f.name)))
+		require.Len(t, link.Commands(traffic), requests*holds*len(f.p.Members(f.name)))
 		require.Empty(t, f.Keys())
 	})
 }
@@ -41,7 +42,7 @@ func TestNestedHoldIsNoRoundTrip(t *testing.T) {
 		outer := f.lock(f.gate(a))
 		link.ResetLog()
 		for range 10 {
-			require.NoError(t, f.gate(a).do(outer.ctx, func(inner context.Context) error { return f.gate(a).tryDo(inner, nothing) }))
+			require.NoError(t, f.gate(a).Do(outer.Ctx, func(inner context.Context) error { return f.gate(a).TryDo(inner, nothing) }))
 		}
 		require.Empty(t, link.Commands(f.scripts()))
 		f.unlock(outer)
@@ -59,7 +60,7 @@ func TestSixteenClientsCostTwoScriptsAHoldOrThreeWithAReplica(t *testing.T) {
 	contend := func(one *fixture, rounds int) {
 		together(t, len(clients), func(i int) (err error) {
 			for round := 0; round < rounds && err == nil; round++ {
-				err = one.gate(clients[i]).do(f.ctx, nothing)
+				err = one.gate(clients[i]).Do(f.ctx, nothing)
 			}
 			return err
 		})
@@ -80,15 +81,15 @@ func TestSixteenClientsCostTwoScriptsAHoldOrThreeWithAReplica(t *testing.T) {
 	if f.hasReplica() {
 		scripts++ // WAIT covers only its own connection's writes, so a waiter that is handed the lock writes once more.
 	}
-	for _, p := range (table{mutex, fair, writer, semaphore}) {
+	for _, p := range withHandle.With(primitives.Queued).Without(primitives.Shared | primitives.SeveralKeys) {
 		require.NoError(t, f.ResetCalls())
-		contend(f.on(p, p.name), rounds)
+		contend(f.on(p, p.Name), rounds)
 		calls, err := f.Calls()
 		require.NoError(t, err)
 		holds := len(clients) * rounds
-		t.Logf("%s: %d scripts and %d messages for %d holds", p.name, calls.Scripts(), calls["publish"], holds)
-		require.GreaterOrEqual(t, calls.Scripts(), 2*holds, p.name)
-		require.LessOrEqual(t, float64(calls.Scripts())/float64(holds), scripts+0.2, p.name)
+		t.Logf("%s: %d scripts and %d messages for %d holds", p.Name, calls.Scripts(), calls["publish"], holds)
+		require.GreaterOrEqual(t, calls.Scripts(), 2*holds, p.Name)
+		require.LessOrEqual(t, float64(calls.Scripts())/float64(holds), scripts+0.2, p.Name)
 	}
 }
 
@@ -101,16 +102,16 @@ func TestParkedWaitersSendOnlyHeartbeats(t *testing.T) {
 	args := []string{"1", "100"}
 	var fixtures []*fixture
 	for _, p := range waiting {
-		if p == setNX && !f.Tracking() {
+		if !p.Is(primitives.Queued) && !f.Tracking() {
 			continue // It polls, as its documentation says.
 		}
-		one := f.on(p, p.name)
+		one := f.on(p, p.Name)
 		one.shut(a)
-		fixtures, args = append(fixtures, one), append(args, p.name, one.name)
+		fixtures, args = append(fixtures, one), append(args, p.Name, one.name)
 	}
 	parked := f.ProxiedWorker(link, waitJob.Name, args...)
 	for _, one := range fixtures {
-		one.awaitWaiters(one.p.ticketsFor(goroutines))
+		one.awaitWaiters(one.p.TicketsFor(goroutines))
 	}
 	harness.Eventually(t, "the waiters have settled", func() bool {
 		link.ResetLog()
@@ -132,8 +133,8 @@ func TestParkedWaitersSendOnlyHeartbeats(t *testing.T) {
 	harness.Never(t, window, "a wait ends", parked.Lines())
 	for _, one := range fixtures {
 		rate := float64(link.Count(traffic, proxy.Touching(one.name))) / time.Since(began).Seconds()
-		t.Logf("%s: %.2f commands a second", one.p.name, rate)
-		require.InDelta(t, 1, rate, 0.35, one.p.name)
+		t.Logf("%s: %.2f commands a second", one.p.Name, rate)
+		require.InDelta(t, 1, rate, 0.35, one.p.Name)
 	}
 	// Under Sentinel the client also asks, once a second, whether its subscriber is on the primary.
 	require.LessOrEqual(t, link.Count(traffic, proxy.Not(proxy.Touching(f.Prefix))), int(time.Since(began)/heartbeat)+2)

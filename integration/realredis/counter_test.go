@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/rsemaphore"
@@ -172,39 +171,4 @@ func TestCounterCallsTakeEffectOnceThoughTheirRepliesAreLost(t *testing.T) {
 		require.Equal(t, 1, rule.Hits())
 		require.Equal(t, step.want, f.text("GET", name))
 	}
-}
-
-func TestCounterSaysWhenItCannotKnowTheOutcome(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	name := f.Lasting("c")
-	c, link := f.proxied()
-	rule := link.Once(proxy.HoldReply, proxy.Script(), proxy.Touching(name))
-	result := harness.Go(func() error { return rsemaphore.NewCounter(c, name).Release(f.ctx, 5) })
-	harness.Await(t, "the request has run", rule.Hit())
-	link.Cut()
-	require.ErrorIs(t, harness.AwaitWithin(t, harness.Patience, "Release returns", result), rsemaphore.ErrUnknownOutcome)
-	require.Equal(t, "5", f.text("GET", name))
-}
-
-func TestSecondClientDoesNotRefillACounter(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).on(counter, "x")
-	for _, first := range []bool{true, false} {
-		stock := rsemaphore.NewCounter(f.client(), f.name)
-		set, err := stock.TrySet(f.ctx, 3)
-		require.NoError(t, err)
-		require.Equal(t, first, set)
-		if err := stock.TryAcquire(f.ctx, 3); first {
-			require.NoError(t, err)
-		} else {
-			requireOnly(t, err, rcoord.ErrNotAcquired)
-		}
-	}
-}
-
-func TestTryOnAnEmptyCounterIsBusy(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).on(counter, "x")
-	requireOnly(t, rsemaphore.NewCounter(f.client(), f.name).TryAcquire(f.ctx, 1), rcoord.ErrNotAcquired)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rleader"
 	"github.com/rcoord/rcoord/rwatch"
@@ -21,10 +22,10 @@ type doer = func(context.Context, func(context.Context) error) error
 // requireRan fails the test unless do passes on its function's errors, and not as its own failure to acquire.
 func (f *fixture) requireRan(do doer) {
 	f.t.Helper()
-	inner := f.on(mutex, "inner")
+	inner := f.on(primitives.Lock, "inner")
 	reopen := inner.shut(f.client())
 	defer reopen()
-	busy := inner.gate(f.client()).tryDo(f.ctx, nothing)
+	busy := inner.gate(f.client()).TryDo(f.ctx, nothing)
 	require.ErrorAs(f.t, busy, new(*rcoord.AcquireError))
 
 	own := &fs.PathError{Op: "open", Path: "report", Err: errWork}
@@ -43,11 +44,11 @@ func TestInnerAcquireErrorDoesNotPassForTheOuterOne(t *testing.T) {
 	t.Parallel()
 	each(t, leased, func(_ *testing.T, f *fixture) {
 		g := f.gate(f.client())
-		f.requireRan(g.do)
-		f.requireRan(g.tryDo)
+		f.requireRan(g.Do)
+		f.requireRan(g.TryDo)
 	})
 	t.Run("leader", func(t *testing.T) {
-		f := newFixture(t).on(fair, "x")
+		f := newFixture(t).on(primitives.Fair, "x")
 		f.requireRan(rleader.New(f.client(), f.name).Run)
 	})
 }
@@ -57,12 +58,12 @@ func TestAcquireErrorTellsARefusalFromAFailedRelease(t *testing.T) {
 	each(t, leased, func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
 		reopen := f.shut(f.client())
-		err := f.gate(a).tryDo(f.ctx, func(context.Context) error { return errWork })
+		err := f.gate(a).TryDo(f.ctx, func(context.Context) error { return errWork })
 		require.ErrorAs(t, err, new(*rcoord.AcquireError))
 		require.NotErrorIs(t, err, errWork)
 		reopen()
 
-		err = f.gate(a).do(f.ctx, func(context.Context) error {
+		err = f.gate(a).Do(f.ctx, func(context.Context) error {
 			link.Cut()
 			return nil
 		})
@@ -90,21 +91,23 @@ func TestTryOnAHeldNameIsBusy(t *testing.T) {
 	each(t, leased, func(t *testing.T, f *fixture) {
 		reopen := f.shut(f.client())
 		g := f.gate(f.client())
-		h, err := g.tryLock(f.ctx)
+		h, err := g.TryLock(f.ctx)
 		requireOnly(t, err, rcoord.ErrNotAcquired)
 		failure, ok := errors.AsType[*rcoord.AcquireError](err)
 		require.True(t, ok)
 		require.Equal(t, f.name, failure.Name)
-		require.Same(t, f.ctx, h.ctx, "the caller's ctx")
-		require.True(t, isClosed(h.Done()))
-		requireOnly(t, h.unlock(f.ctx), rcoord.ErrNotHeld)
+		if f.p.Is(primitives.Handle) {
+			require.Same(t, f.ctx, h.Ctx, "the caller's ctx")
+			require.True(t, isClosed(h.Done()))
+			requireOnly(t, h.Unlock(f.ctx), rcoord.ErrNotHeld)
+		}
 
-		err = g.tryDo(f.ctx, func(context.Context) error { return errWork })
+		err = g.TryDo(f.ctx, func(context.Context) error { return errWork })
 		requireOnly(t, err, rcoord.ErrNotAcquired)
 		require.NotErrorIs(t, err, errWork)
 		require.Zero(t, f.tickets())
 		reopen()
-		require.NoError(t, g.tryDo(f.ctx, nothing))
+		require.NoError(t, g.TryDo(f.ctx, nothing))
 	})
 }
 
@@ -116,11 +119,11 @@ func TestStoppedServerIsUnavailable(t *testing.T) {
 		node.Kill()
 	}
 	calls := map[string]<-chan error{"transaction": f.transact(f.ctx, a), "subscribe": f.trySubscribe(f.ctx, a)}
-	for _, p := range waiting {
-		calls[p.name] = f.on(p, p.name).pass(f.ctx, a)
+	for _, p := range callable {
+		calls[p.Name] = f.on(p, p.Name).pass(f.ctx, a)
 	}
 	for _, p := range leased {
-		calls["try "+p.name] = harness.Go(func() error { return p.open(a, f.name).tryDo(f.ctx, nothing) })
+		calls["try "+p.Name] = harness.Go(func() error { return p.Open(a, f.name).TryDo(f.ctx, nothing) })
 	}
 	for name, pending := range calls {
 		err := harness.AwaitWithin(t, harness.Promptly+slack, name, pending)

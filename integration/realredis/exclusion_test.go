@@ -8,11 +8,12 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 )
 
 func TestContendersLoseNoUpdate(t *testing.T) {
 	const clients, goroutines, rounds = 3, 12, 4
-	each(t, leased.but(reader).and(counter), func(t *testing.T, f *fixture) {
+	each(t, acquirable.Without(primitives.Shared), func(t *testing.T, f *fixture) {
 		var all []*rcoord.Client
 		for range clients {
 			all = append(all, f.client())
@@ -23,7 +24,7 @@ func TestContendersLoseNoUpdate(t *testing.T) {
 		together(t, goroutines, func(i int) (err error) {
 			c, rdb := all[i%clients], f.Redis()
 			for round := 0; round < rounds && err == nil; round++ {
-				err = f.p.pass(f.ctx, c, f.name, func(ctx context.Context) error {
+				err = f.gate(c).Do(f.ctx, func(ctx context.Context) error {
 					marks, err := rdb.Do(ctx, rdb.B().Get().Key(data).Build()).ToString()
 					if err != nil {
 						return err

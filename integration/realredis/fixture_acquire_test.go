@@ -11,10 +11,10 @@ import (
 	"github.com/rcoord/rcoord/integration/internal/harness"
 )
 
-func (f *fixture) gate(c *rcoord.Client, opts ...option) gate { return f.p.open(c, f.name, opts...) }
+func (f *fixture) gate(c *rcoord.Client, opts ...option) gate { return f.p.Open(c, f.name, opts...) }
 
 func (f *fixture) rival(c *rcoord.Client, opts ...option) gate {
-	return f.p.rival().open(c, f.name, opts...)
+	return f.p.Rival().Open(c, f.name, opts...)
 }
 
 // attempt is the result of a Lock.
@@ -26,7 +26,7 @@ type attempt struct {
 
 func start(ctx context.Context, g gate) <-chan attempt {
 	return harness.Go(func() attempt {
-		h, err := g.lock(ctx)
+		h, err := g.Lock(ctx)
 		return attempt{h, err, time.Now()}
 	})
 }
@@ -60,22 +60,22 @@ func (f *fixture) queue(g gate) <-chan attempt {
 
 func (f *fixture) unlock(h hold) {
 	f.t.Helper()
-	require.NoError(f.t, h.unlock(f.ctx))
+	require.NoError(f.t, h.Unlock(f.ctx))
 }
 
 func (f *fixture) shut(c *rcoord.Client) (reopen func()) {
 	f.t.Helper()
-	open, err := f.p.shut(f.ctx, c, f.name)
+	open, err := f.p.Shut(f.ctx, c, f.name)
 	require.NoError(f.t, err)
 	return func() {
 		f.t.Helper()
-		require.NoError(f.t, open())
+		require.NoError(f.t, open(f.ctx))
 	}
 }
 
 // pass starts a call that ends once it has been let in.
 func (f *fixture) pass(ctx context.Context, c *rcoord.Client, opts ...option) <-chan error {
-	return harness.Go(func() error { return f.p.pass(ctx, c, f.name, nothing, opts...) })
+	return harness.Go(func() error { return f.gate(c, opts...).Do(ctx, nothing) })
 }
 
 // passed fails the test unless a call succeeds promptly.
@@ -110,7 +110,7 @@ func take[H any](ctx context.Context, t *testing.T, acquire acquirer[H]) (contex
 	return held, h
 }
 
-// start acquires in the background.
+// startGrant acquires in the background.
 func startGrant[H any](ctx context.Context, acquire acquirer[H]) <-chan grant[H] {
 	return harness.Go(func() grant[H] {
 		held, h, err := acquire(ctx)
@@ -118,7 +118,7 @@ func startGrant[H any](ctx context.Context, acquire acquirer[H]) <-chan grant[H]
 	})
 }
 
-// enqueue is start that returns once the call has its place in Redis's queue.
+// enqueue is startGrant that returns once the call has its place in Redis's queue.
 func enqueue[H any](ctx context.Context, f *fixture, name, family string, acquire acquirer[H]) <-chan grant[H] {
 	f.t.Helper()
 	ahead := f.ticketsOf(name, family)

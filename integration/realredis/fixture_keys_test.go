@@ -9,11 +9,12 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/internal/keys"
 )
 
-// tickets returns the length of a name's queue. family is lock, semaphore, counter, latch or once.
+// ticketsOf returns the length of a name's queue. family is lock, semaphore, counter, latch or once.
 func (f *fixture) ticketsOf(name, family string) int {
 	f.t.Helper()
 	return int(f.Int("ZCARD", keys.Stem(name)+family+"-queue"))
@@ -57,22 +58,22 @@ func command(b rueidis.Builder, name, key string, args ...string) rueidis.Comple
 	return b.Arbitrary(name).Keys(key).Args(args...).Build()
 }
 
-func (f *fixture) sibling(key, role string) string { return keys.Stem(key) + f.p.family + "-" + role }
+func (f *fixture) sibling(key, role string) string { return keys.Stem(key) + f.p.Family + "-" + role }
 
 // tickets counts the places in the server's queues, of live clients or not.
 func (f *fixture) tickets() (n int) {
 	f.t.Helper()
-	for _, key := range f.p.members(f.name) {
-		n += f.ticketsOf(key, f.p.family)
+	for _, key := range f.p.Members(f.name) {
+		n += f.ticketsOf(key, f.p.Family)
 	}
 	return n
 }
 
-// awaitWaiters returns once n tickets are queued. A NewSetNX lock shows only that someone was refused.
+// awaitWaiters returns once n tickets are queued. A primitive without a queue shows only that someone was refused.
 func (f *fixture) awaitWaiters(n int) {
 	f.t.Helper()
 	harness.Eventually(f.t, "the waiters are queued", func() bool {
-		if f.p == setNX {
+		if !f.p.Is(primitives.Queued) {
 			return !f.Do("ZSCORE", f.sibling(f.name, "marks"), "poller").IsNil()
 		}
 		return f.tickets() == n
@@ -91,7 +92,7 @@ func (f *fixture) awaitParked(link *proxy.Proxy) {
 // taken reports whether Redis has a hold on any member.
 func (f *fixture) taken() bool {
 	f.t.Helper()
-	return slices.ContainsFunc(f.p.members(f.name), f.exists)
+	return slices.ContainsFunc(f.p.Members(f.name), f.exists)
 }
 
 func (f *fixture) ttl() time.Duration {
@@ -102,7 +103,7 @@ func (f *fixture) ttl() time.Duration {
 // remove deletes the holds, as someone at a prompt would.
 func (f *fixture) remove() {
 	f.t.Helper()
-	for _, key := range slices.Backward(f.p.members(f.name)) {
+	for _, key := range slices.Backward(f.p.Members(f.name)) {
 		f.Do("DEL", key)
 	}
 }
@@ -111,7 +112,7 @@ func (f *fixture) remove() {
 func (f *fixture) awaitFree() {
 	f.t.Helper()
 	harness.Within(f.t, harness.Promptly, "no hold or ticket remains", func() bool {
-		return f.tickets() == 0 && (f.p.open == nil || !f.taken())
+		return f.tickets() == 0 && (!f.p.Is(primitives.Leased) || !f.taken())
 	})
 }
 

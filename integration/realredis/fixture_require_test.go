@@ -16,7 +16,7 @@ import (
 // requireBusy fails the test unless c is refused as a rival.
 func (f *fixture) requireBusy(c *rcoord.Client) {
 	f.t.Helper()
-	_, err := f.rival(c).tryLock(f.ctx)
+	_, err := f.rival(c).TryLock(f.ctx)
 	requireOnly(f.t, err, rcoord.ErrNotAcquired)
 }
 
@@ -31,9 +31,9 @@ func (f *fixture) requireSilent(link *proxy.Proxy, d time.Duration) {
 // awaitLoss fails the test unless h promptly reports its loss in every way.
 func (f *fixture) awaitLoss(h hold) {
 	f.t.Helper()
-	harness.Await(f.t, "the held ctx ends", h.ctx.Done())
+	harness.Await(f.t, "the held ctx ends", h.Ctx.Done())
 	harness.Await(f.t, "Done is closed", h.Done())
-	requireOnly(f.t, context.Cause(h.ctx), rcoord.ErrLost)
+	requireOnly(f.t, context.Cause(h.Ctx), rcoord.ErrLost)
 	requireOnly(f.t, h.Err(), rcoord.ErrLost)
 }
 
@@ -54,7 +54,7 @@ func requireOnly(t *testing.T, err error, want ...error) {
 func requireLive(t *testing.T, h hold) {
 	t.Helper()
 	require.NoError(t, h.Err())
-	require.NoError(t, context.Cause(h.ctx))
+	require.NoError(t, context.Cause(h.Ctx))
 }
 
 func isClosed(ch <-chan struct{}) bool {

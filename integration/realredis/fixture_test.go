@@ -15,6 +15,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
@@ -55,7 +56,7 @@ type fixture struct {
 	t *testing.T
 	// ctx has a deadline, which keeps a test from hanging.
 	ctx  context.Context
-	p    *primitive
+	p    *primitives.Primitive
 	name string
 }
 
@@ -66,27 +67,17 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func fixtureOn(t *testing.T, env *harness.Env) *fixture {
-	return &fixture{Env: env, t: t, ctx: timeout(t, 2*harness.Patience), p: mutex, name: env.Name("x")}
+	return &fixture{Env: env, t: t, ctx: timeout(t, 2*harness.Patience), p: primitives.Lock, name: env.Name("x")}
 }
 
 // on returns the fixture with another primitive and name.
-func (f *fixture) on(p *primitive, name string) *fixture {
+func (f *fixture) on(p *primitives.Primitive, name string) *fixture {
 	other := *f
 	other.p, other.name = p, f.Name(name)
-	if p.open == nil {
+	if p.Is(primitives.Lasting) {
 		f.AllowKeys(other.name)
 	}
 	return &other
-}
-
-// each runs test for the primitives, side by side, on the shared servers.
-func each(t *testing.T, primitives table, test func(*testing.T, *fixture)) {
-	for _, p := range primitives {
-		t.Run(p.name, func(t *testing.T) {
-			t.Parallel()
-			test(t, newFixture(t).on(p, "x"))
-		})
-	}
 }
 
 func (f *fixture) clientOn(rdb rueidis.Client, opts ...rcoord.Option) *rcoord.Client {

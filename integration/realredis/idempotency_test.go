@@ -9,6 +9,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/rcountdown"
 	"github.com/rcoord/rcoord/rsemaphore"
@@ -60,17 +61,17 @@ var writes = map[string]func(f *fixture, c *rcoord.Client) (call func() error, c
 		return func() error { return l.CountDown(f.ctx) }, func() { require.EqualValues(f.t, 9, f.Int("GET", f.name)) }
 	},
 	"Mutex.Exec": func(f *fixture, c *rcoord.Client) (func() error, func()) {
-		g, data := mutex.open(c, f.name), f.beside()
+		g, data := primitives.Lock.Open(c, f.name), f.beside()
 		h := f.lock(g)
 		call := func() error {
-			_, err := g.Exec(h.ctx, incr(c, data))
+			_, err := g.Exec(h.Ctx, incr(c, data))
 			return err
 		}
 		require.NoError(f.t, call())
 		return call, func() { require.EqualValues(f.t, 2, f.Int("GET", data)) }
 	},
 	"Mutex.ForceUnlock": func(f *fixture, c *rcoord.Client) (func() error, func()) {
-		f = f.on(mutex, "x")
+		f = f.on(primitives.Lock, "x")
 		g := f.gate(c)
 		_, err := g.ForceUnlock(f.ctx)
 		require.NoError(f.t, err)
@@ -102,7 +103,7 @@ func eachWrite(t *testing.T, test func(t *testing.T, link *proxy.Proxy, about pr
 	for name, prepare := range writes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := newFixture(t).on(counter, "x")
+			f := newFixture(t).on(primitives.Counter, "x")
 			c, link := f.proxied()
 			call, check := prepare(f, c)
 			test(t, link, func(c proxy.Command) bool { return f.scripts()(c) && c.Script() != "renew" }, call, check)

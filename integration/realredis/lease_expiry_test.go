@@ -7,12 +7,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 )
 
 func TestKilledHolderIsSucceededWhenItsLeaseEnds(t *testing.T) {
 	t.Parallel()
 	each(t, leased, func(t *testing.T, f *fixture) {
-		holder := f.Worker(holdJob.Name, f.p.name, f.name)
+		holder := f.Worker(holdJob.Name, f.p.Name, f.name)
 		holder.Expect("held")
 		pending := f.queue(f.rival(f.client()))
 		require.Empty(t, pending)
@@ -27,7 +28,7 @@ func TestKilledHolderIsSucceededWhenItsLeaseEnds(t *testing.T) {
 
 // Package virtualtime asserts how soon.
 func TestNextWaiterIsInWhenAFixedLeaseEnds(t *testing.T) {
-	each(t, leased, func(_ *testing.T, f *fixture) {
+	each(t, withHandle, func(_ *testing.T, f *fixture) {
 		a, b := f.client(), f.client()
 		f.lock(f.gate(a, fixed(brief)))
 		f.unlock(f.lock(f.rival(b)))
@@ -36,8 +37,8 @@ func TestNextWaiterIsInWhenAFixedLeaseEnds(t *testing.T) {
 
 func TestKilledReaderDoesNotOutliveItsOwnLease(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t).on(reader, "x")
-	first := f.Worker(holdJob.Name, reader.name, f.name)
+	f := newFixture(t).on(primitives.Reader, "x")
+	first := f.Worker(holdJob.Name, primitives.Reader.Name, f.name)
 	first.Expect("held")
 	second := f.lock(f.gate(f.client())) // Its long lease keeps the key.
 	pending := f.queue(f.rival(f.client()))

@@ -15,7 +15,7 @@ import (
 
 func TestExtendLengthensAFixedLease(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a := f.client()
 		h := f.lock(f.gate(a, fixed(short)))
 		require.NoError(t, h.Extend(f.ctx, long))
@@ -30,7 +30,7 @@ func TestExtendLengthensAFixedLease(t *testing.T) {
 
 func TestExtendShortensAFixedLease(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		h := f.lock(f.gate(f.client(), fixed(long)))
 		pending := f.queue(f.rival(f.client()))
 		require.NoError(t, h.Extend(f.ctx, short))
@@ -42,7 +42,7 @@ func TestExtendShortensAFixedLease(t *testing.T) {
 
 func TestUnansweredExtendCountsAsTheShorterLease(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
 		h := f.lock(f.gate(a, fixed(long)))
 		link.Always(proxy.DropPush)
@@ -57,7 +57,7 @@ func TestUnansweredExtendCountsAsTheShorterLease(t *testing.T) {
 
 func TestExtendIsRefused(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a := f.client()
 		h := f.lock(f.gate(a))
 		requireOnly(t, h.Extend(f.ctx, time.Hour), rcoord.ErrInvalid)
@@ -75,7 +75,7 @@ func TestExtendIsRefused(t *testing.T) {
 
 func TestSecondExtendHeedsItsContext(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
 		h := f.lock(f.gate(a, fixed(long)))
 		kept := link.Always(proxy.HoldReply, f.scripts())

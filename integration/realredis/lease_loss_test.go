@@ -2,7 +2,6 @@ package realredis_test
 
 import (
 	"context"
-	"slices"
 	"testing"
 	"time"
 
@@ -10,9 +9,8 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
-	"github.com/rcoord/rcoord/rlock"
-	"github.com/rcoord/rcoord/rsemaphore"
 )
 
 // fences returns a function that fails the test unless a hold's fence is the highest so far.
@@ -20,8 +18,8 @@ func (f *fixture) fences() func(gate, hold) {
 	var last int64
 	return func(g gate, h hold) {
 		f.t.Helper()
-		if slices.Contains(guarded, f.p) {
-			token, err := g.Fence(h.ctx)
+		if f.p.Is(primitives.Fenced) {
+			token, err := g.Fence(h.Ctx)
 			require.NoError(f.t, err)
 			require.Greater(f.t, token, last)
 			last = token
@@ -31,7 +29,7 @@ func (f *fixture) fences() func(gate, hold) {
 
 func TestGrantDelayedBeyondItsTTL(t *testing.T) {
 	t.Parallel()
-	each(t, leased.but(setNX), func(t *testing.T, f *fixture) {
+	each(t, leased.With(primitives.Queued), func(t *testing.T, f *fixture) {
 		b, link := f.proxied()
 		first, late, next := f.rival(f.client()), f.gate(b, watchdog(short)), f.rival(f.client())
 		rises := f.fences()
@@ -79,16 +77,16 @@ func TestAcquireReplyDelayedBeyondItsTTL(t *testing.T) {
 // staleCalls are what a holder may try after its hold has gone to another.
 func (f *fixture) staleCalls(c *rcoord.Client) map[string]func(gate, hold) error {
 	calls := map[string]func(gate, hold) error{
-		"Unlock": func(_ gate, h hold) error { return h.unlock(f.ctx) },
+		"Unlock": func(_ gate, h hold) error { return h.Unlock(f.ctx) },
 		"Extend": func(_ gate, h hold) error { return h.Extend(f.ctx, time.Hour) },
 	}
-	if slices.Contains(guarded, f.p) {
+	if f.p.Is(primitives.Fenced) {
 		calls["Fence"] = func(g gate, h hold) error {
-			_, err := g.Fence(h.ctx)
+			_, err := g.Fence(h.Ctx)
 			return err
 		}
 		calls["Exec"] = func(g gate, h hold) error {
-			_, err := g.Exec(h.ctx, incr(c, f.beside()))
+			_, err := g.Exec(h.Ctx, incr(c, f.beside()))
 			return err
 		}
 	}
@@ -107,7 +105,7 @@ func (f *fixture) requireUntouched(successor hold) {
 
 func TestHolderWhoseFixedLeaseHasLapsed(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a := f.client()
 		g := f.gate(a, fixed(brief))
 		stale := f.lock(g)
@@ -127,7 +125,7 @@ func TestHolderWhoseFixedLeaseHasLapsed(t *testing.T) {
 // Here it is Redis that has to refuse: the holder's own clock says that all is well.
 func TestHolderThatHasNotHeardOfItsLoss(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
 		link.Always(proxy.DropPush)
 		g, rival := f.gate(a, fixed(long)), f.rival(f.client())
@@ -136,7 +134,7 @@ func TestHolderThatHasNotHeardOfItsLoss(t *testing.T) {
 			f.remove()
 			successor := f.lock(rival)
 			require.ErrorIs(t, call(g, stale), rcoord.ErrLost, name)
-			require.True(t, isClosed(stale.ctx.Done()), name)
+			require.True(t, isClosed(stale.Ctx.Done()), name)
 			f.requireUntouched(successor)
 		}
 	})
@@ -153,7 +151,7 @@ func TestRequestThatArrivesAfterTheTakeover(t *testing.T) {
 				stale := f.lock(f.gate(a, watchdog(short)))
 				late := link.Always(proxy.HoldRequest, f.scripts(), proxy.Script(script))
 				if script == "release" {
-					harness.Go(func() error { return stale.unlock(f.ctx) })
+					harness.Go(func() error { return stale.Unlock(f.ctx) })
 				}
 				harness.Await(t, "the request is on its way", late.Hit())
 				f.remove()
@@ -174,23 +172,23 @@ func TestSilentLinkEndsTheHeldContextFirst(t *testing.T) {
 		rival := f.rival(f.client())
 		h := f.lock(f.gate(a, watchdog(time.Second)))
 		// The channel, unlike Err, does not read the clock: only the timer can have closed it.
-		ended := h.ctx.Done()
+		ended := h.Ctx.Done()
 		link.BlackHole()
-		require.NoError(t, rival.do(timeout(t, harness.Promptly), func(context.Context) error {
+		require.NoError(t, rival.Do(timeout(t, harness.Promptly), func(context.Context) error {
 			require.True(t, isClosed(ended), "b is in, and a's ctx is live")
 			return nil
 		}))
 		f.awaitLoss(h)
 
 		link.Heal()
-		requireOnly(t, h.unlock(f.ctx), rcoord.ErrLost)
+		requireOnly(t, h.Unlock(f.ctx), rcoord.ErrLost)
 		f.awaitFree()
 	})
 }
 
 func TestLeaseCountsFromWhenTheRequestWasSent(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
 		rival := f.rival(f.client())
 		slow := link.Once(proxy.HoldReply, f.scripts())
@@ -223,7 +221,7 @@ func (f *fixture) watched(c *rcoord.Client, link *proxy.Proxy) hold {
 
 func TestFixedHoldHearsOfItsRemovalThoughItsLooksFail(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
 		h := f.watched(a, link)
 		dropped := link.Always(proxy.DropRequest, f.scripts())
@@ -240,8 +238,8 @@ func TestFixedHoldHearsOfARestartThatLostIt(t *testing.T) {
 	f := fixtureOn(t, harness.Private(t, harness.Spec{}))
 	a, link := f.proxied()
 	var holds []hold
-	for _, p := range leased {
-		holds = append(holds, f.on(p, "{s}"+p.name).watched(a, link))
+	for _, p := range withHandle {
+		holds = append(holds, f.on(p, "{s}"+p.Name).watched(a, link))
 	}
 	// The server answers a moment before its scripts do.
 	dropped := link.Always(proxy.DropRequest, proxy.Script())
@@ -257,36 +255,17 @@ func TestFixedHoldHearsOfARestartThatLostIt(t *testing.T) {
 // Package virtualtime asserts how soon.
 func TestLongHoldHearsThatItsKeyWasRemoved(t *testing.T) {
 	t.Parallel()
-	for kind, acquire := range map[string]func(ctx context.Context, c *rcoord.Client, name string) (context.Context, error){
-		"lock": func(ctx context.Context, c *rcoord.Client, name string) (context.Context, error) {
-			return heldOf(rlock.New(c, name).Lock(ctx))
-		},
-		"setnx": func(ctx context.Context, c *rcoord.Client, name string) (context.Context, error) {
-			return heldOf(rlock.NewSetNX(c, name).Lock(ctx))
-		},
-		"read": func(ctx context.Context, c *rcoord.Client, name string) (context.Context, error) {
-			return heldOf(rlock.NewRW(c, name).RLock(ctx))
-		},
-		"permit": func(ctx context.Context, c *rcoord.Client, name string) (context.Context, error) {
-			return heldOf(rsemaphore.New(c, name, 2).Acquire(ctx, 1))
-		},
-	} {
-		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			if !f.Tracking() {
-				held := must(acquire(f.ctx, f.client(rcoord.WithWatchdogTTL(short)), f.Name("x")))(t)
-				f.Do("DEL", f.Name("x"))
-				requireLost(held, t) // At its next renewal.
-				return
-			}
-			// A lease so long that no renewal will be what notices the loss.
-			held := must(acquire(f.ctx, f.client(rcoord.WithWatchdogTTL(time.Hour)), f.Name("x")))(t)
-			harness.Never(t, time.Second, "the hold ends", held.Done())
-			f.Do("DEL", f.Name("x"))
-			requireLost(held, t)
-		})
-	}
+	each(t, leased.Without(primitives.Variant), func(t *testing.T, f *fixture) {
+		if !f.Tracking() {
+			h := f.lock(f.gate(f.client(rcoord.WithWatchdogTTL(short))))
+			f.remove()
+			requireLost(h.Ctx, t) // At its next renewal.
+			return
+		}
+		// A lease so long that no renewal will be what notices the loss.
+		h := f.lock(f.gate(f.client(rcoord.WithWatchdogTTL(time.Hour))))
+		harness.Never(t, time.Second, "the hold ends", h.Ctx.Done())
+		f.remove()
+		requireLost(h.Ctx, t)
+	})
 }
-
-func heldOf[H any](held context.Context, _ H, err error) (context.Context, error) { return held, err }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
@@ -19,10 +20,12 @@ func TestJobOfThreeLeasesKeepsItsHold(t *testing.T) {
 		defer cancel()
 		h := f.in(start(caller, f.gate(f.client(), watchdog(short)))).hold
 		pending := f.queue(f.rival(f.client()))
-		harness.Never(t, short, "the held ctx ends", h.ctx.Done())
+		harness.Never(t, short, "the held ctx ends", h.Ctx.Done())
 
 		cancel() // The job may go on running, so the hold must too.
-		requireOnly(t, h.ctx.Err(), context.Canceled)
+		if !f.p.Is(primitives.Detached) {
+			requireOnly(t, h.Ctx.Err(), context.Canceled)
+		}
 		harness.Never(t, 2*short, "b is in", pending)
 		require.NoError(t, h.Err())
 		require.LessOrEqual(t, f.ttl(), short+time.Millisecond)
@@ -50,7 +53,7 @@ func TestScriptFlushDuringAHold(t *testing.T) {
 	a, b := f.client(), f.client()
 	var releases []func()
 	for _, p := range leased {
-		one := f.on(p, p.name)
+		one := f.on(p, p.Name)
 		h := one.lock(one.gate(a, watchdog(short)))
 		pending := one.queue(one.rival(b))
 		releases = append(releases, func() {
@@ -69,12 +72,15 @@ func TestScriptFlushDuringAHold(t *testing.T) {
 
 func TestHandedOverHoldGetsItsFullLease(t *testing.T) {
 	t.Parallel()
-	for name, lease := range map[string]option{"watchdog": watchdog(long), "fixed": fixed(long)} {
+	for name, tc := range map[string]struct {
+		lease option
+		rows  primitives.Table
+	}{"watchdog": {watchdog(long), leased}, "fixed": {fixed(long), withHandle}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			each(t, leased, func(t *testing.T, f *fixture) {
+			each(t, tc.rows, func(t *testing.T, f *fixture) {
 				reopen := f.shut(f.client())
-				pending := f.queue(f.gate(f.client(), lease))
+				pending := f.queue(f.gate(f.client(), tc.lease))
 				reopen()
 				h := f.in(pending).hold
 				harness.Within(t, claimTTL, "the TTL is raised", func() bool { return f.ttl() > long/2 })
@@ -91,13 +97,16 @@ func TestLeaseNoLongerThanTheRoundTripIsAnOutage(t *testing.T) {
 		a, link := f.proxied()
 		f.warm(a)
 		link.SetLatency(lease * 6 / 10)
-		for name, acquire := range map[string]func(context.Context) (hold, error){
-			"TryLock":      f.gate(a, watchdog(lease)).tryLock,
-			"WithWait":     f.gate(a, watchdog(lease), wait(time.Second)).lock,
-			"Lock":         f.gate(a, watchdog(lease)).lock,
-			"WithFixedTTL": f.gate(a, fixed(lease)).lock,
-		} {
-			got := harness.AwaitWithin(t, harness.Patience/2, name+" gives up", start(f.ctx, gate{lock: acquire}))
+		acquires := map[string]func(context.Context) (hold, error){
+			"TryLock":  f.gate(a, watchdog(lease)).TryLock,
+			"WithWait": f.gate(a, watchdog(lease), wait(time.Second)).Lock,
+			"Lock":     f.gate(a, watchdog(lease)).Lock,
+		}
+		if f.p.Is(primitives.Handle) {
+			acquires["WithFixedTTL"] = f.gate(a, fixed(lease)).Lock
+		}
+		for name, acquire := range acquires {
+			got := harness.AwaitWithin(t, harness.Patience/2, name+" gives up", start(f.ctx, gate{Lock: acquire}))
 			requireOnly(t, got.err, rcoord.ErrUnavailable)
 			f.awaitFree()
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 )
 
@@ -86,7 +87,7 @@ func TestExecReadsAStreamWhoseGroupIsNamedBlock(t *testing.T) {
 
 func TestExecRefusesSelect(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		c, data := f.client(), f.Name("{s}data")
 		m, b := mutex(c, f.Name("{s}lock")), c.Redis().B()
 		held, h := take(f.ctx, t, m.Lock)
@@ -99,7 +100,7 @@ func TestExecRefusesSelect(t *testing.T) {
 
 func TestExecRefusesToWriteTheLocksOwnKey(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		c, name, data := f.client(), f.Name("{s}lock"), f.Name("{s}data")
 		m, b := mutex(c, name, rlock.WithFixedTTL(time.Hour)), c.Redis().B()
 		held, h := take(f.ctx, t, m.Lock)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -64,7 +65,7 @@ func TestExecRunsOnceAndReturnsEveryReply(t *testing.T) {
 
 func TestExecIsRefusedByRedisOnceTheLockIsAnothers(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		name, data := f.Name("{m}"), f.Lasting("{m}data")
 		c, link := f.proxied()
 		m, successor := mutex(c, name), mutex(f.client(), name)
@@ -201,12 +202,12 @@ func TestExecWhoseHoldEndsInFlightHasAnUnknownOutcome(t *testing.T) {
 	for _, end := range []string{"lost", "unlocked"} {
 		t.Run(end, func(t *testing.T) {
 			t.Parallel()
-			each(t, guarded, func(t *testing.T, f *fixture) {
+			each(t, fenced, func(t *testing.T, f *fixture) {
 				a, link := f.proxied()
 				g, data := f.gate(a, watchdog(short)), f.beside()
 				h := f.lock(g)
 				exec := func() error {
-					_, err := g.Exec(h.ctx, incr(a, data))
+					_, err := g.Exec(h.Ctx, incr(a, data))
 					return err
 				}
 				require.NoError(t, exec()) // The server now has the script.
@@ -214,7 +215,7 @@ func TestExecWhoseHoldEndsInFlightHasAnUnknownOutcome(t *testing.T) {
 				pending := harness.Go(exec)
 				harness.Eventually(t, "the write has run", func() bool { return f.Int("GET", data) == 2 })
 				if end == "unlocked" {
-					unlocked := harness.Go(func() error { return h.unlock(f.ctx) })
+					unlocked := harness.Go(func() error { return h.Unlock(f.ctx) })
 					defer func() { _ = harness.Await(t, "Unlock returns", unlocked) }()
 				}
 				defer kept.Release()

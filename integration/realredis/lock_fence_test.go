@@ -15,6 +15,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -32,7 +33,7 @@ func (f *fixture) draw(m *rlock.Mutex) int64 {
 
 func TestFenceRisesWithEveryHold(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		var mu sync.Mutex
 		var tokens []int64
 		var callers errgroup.Group
@@ -104,7 +105,7 @@ func TestFenceAndExecNeedTheHold(t *testing.T) {
 
 func TestFenceIsRefusedToAHolderThatHasNotHeardOfItsLoss(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		name := f.Name("m")
 		m := mutex(f.client(), name)
 		held, _ := take(f.ctx, t, m.Lock)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 )
 
@@ -20,7 +21,7 @@ func (f *fixture) force(c *rcoord.Client) bool {
 
 func TestForceUnlockLetsTheNextWaiterIn(t *testing.T) {
 	t.Parallel()
-	each(t, locks.but(multi), func(t *testing.T, f *fixture) {
+	each(t, locks.Without(primitives.SeveralKeys), func(t *testing.T, f *fixture) {
 		operator := f.client()
 		require.False(t, f.force(operator))
 		old := f.lock(f.gate(f.client(), watchdog(3*claimTTL)))
@@ -29,7 +30,7 @@ func TestForceUnlockLetsTheNextWaiterIn(t *testing.T) {
 
 		next := f.in(pending).hold
 		f.awaitLoss(old)
-		requireOnly(t, old.unlock(f.ctx), rcoord.ErrLost)
+		requireOnly(t, old.Unlock(f.ctx), rcoord.ErrLost)
 		requireLive(t, next)
 		f.unlock(next)
 	})
@@ -37,11 +38,11 @@ func TestForceUnlockLetsTheNextWaiterIn(t *testing.T) {
 
 func TestKeyWithoutATTLBlocksUntilItIsForced(t *testing.T) {
 	t.Parallel()
-	each(t, locks.but(multi), func(t *testing.T, f *fixture) {
+	each(t, locks.Without(primitives.SeveralKeys), func(t *testing.T, f *fixture) {
 		a := f.client()
 		f.Do("SET", f.name, "by hand")
 		require.Equal(t, rlock.Status{Locked: true, Holder: "by hand", Foreign: true, NoTTL: true}, f.status(a))
-		_, err := f.gate(a, wait(time.Millisecond)).lock(f.ctx)
+		_, err := f.gate(a, wait(time.Millisecond)).Lock(f.ctx)
 		requireOnly(t, err, rcoord.ErrNotAcquired)
 		require.ErrorContains(t, err, "no TTL")
 

@@ -8,12 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 )
 
 func TestLabelIsEachHoldsOwn(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		c, name := f.client(rcoord.WithLabel("client")), f.Name("m")
 		label := func() string { return must(mutex(c, name).Status(f.ctx))(t).Label }
 		_, h := take(f.ctx, t, mutex(c, name, rlock.WithLabel("")).Lock)
@@ -33,7 +34,7 @@ func TestLabelIsEachHoldsOwn(t *testing.T) {
 
 func TestLabelIsKeptThroughTransfer(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		const why = "export for ü: 50% done"
 		c, name := f.client(rcoord.WithLabel("job")), f.Name("m")
 		plain := mutex(c, name)

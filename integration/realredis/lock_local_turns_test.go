@@ -21,7 +21,7 @@ func TestLocalTurnsSpareRedis(t *testing.T) {
 	var holds int // The race detector checks that the lock guards it.
 	together(t, goroutines, func(int) error {
 		for range rounds {
-			if err := g.do(f.ctx, func(context.Context) error { holds++; return nil }); err != nil {
+			if err := g.Do(f.ctx, func(context.Context) error { holds++; return nil }); err != nil {
 				return err
 			}
 		}
@@ -38,7 +38,7 @@ func TestEveryLocalTurnHasItsOwnFence(t *testing.T) {
 	g := f.gate(f.client())
 	tokens := make(chan int64, 40)
 	together(t, cap(tokens), func(int) error {
-		return g.do(f.ctx, func(held context.Context) error {
+		return g.Do(f.ctx, func(held context.Context) error {
 			token, err := g.Fence(held)
 			tokens <- token
 			return err
@@ -63,7 +63,7 @@ func TestLocalTurnsAreOnlyBetweenEqualWatchdogHolds(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
 			a, link := f.proxied()
-			together(t, goroutines, func(i int) error { return f.gate(a, leaseOf(i)).do(f.ctx, nothing) })
+			together(t, goroutines, func(i int) error { return f.gate(a, leaseOf(i)).Do(f.ctx, nothing) })
 			require.GreaterOrEqual(t, link.Count(f.scripts(), proxy.Script("release")), goroutines)
 		})
 	}
@@ -75,14 +75,14 @@ func TestLocalTurnEndsTheEarlierHold(t *testing.T) {
 	g := f.gate(f.client())
 	var earlier []hold
 	together(t, 40, func(int) error {
-		h, err := g.lock(f.ctx)
+		h, err := g.Lock(f.ctx)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(earlier, func(old hold) bool { return old.ctx.Err() == nil || !errors.Is(old.unlock(f.ctx), rcoord.ErrNotHeld) }) {
+		if slices.ContainsFunc(earlier, func(old hold) bool { return old.Ctx.Err() == nil || !errors.Is(old.Unlock(f.ctx), rcoord.ErrNotHeld) }) {
 			err = errors.New("an earlier hold is still live")
 		}
 		earlier = append(earlier, h)
-		return errors.Join(err, h.Err(), h.unlock(f.ctx))
+		return errors.Join(err, h.Err(), h.Unlock(f.ctx))
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -26,12 +27,12 @@ func (f *fixture) requireKept(key string, d time.Duration) {
 }
 
 // eachWay runs forEachMutex for each of the ways.
-func eachWay[W any](t *testing.T, ways map[string]W, test func(t *testing.T, f *fixture, mutex newMutex, way W)) {
+func eachWay[W any](t *testing.T, ways map[string]W, test func(t *testing.T, f *fixture, mutex primitives.NewMutex, way W)) {
 	t.Parallel()
 	for name, way := range ways {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) { test(t, f, mutex, way) })
+			forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) { test(t, f, mutex, way) })
 		})
 	}
 }
@@ -39,7 +40,7 @@ func eachWay[W any](t *testing.T, ways map[string]W, test func(t *testing.T, f *
 // Package virtualtime has such a hold lost.
 func TestMinHoldSurvivesAResentAcquire(t *testing.T) {
 	leases := map[string]rlock.Option{"fixed": rlock.WithFixedTTL(time.Minute), "renewed": rlock.WithWatchdogTTL(time.Minute)}
-	eachWay(t, leases, func(t *testing.T, f *fixture, mutex newMutex, lease rlock.Option) {
+	eachWay(t, leases, func(t *testing.T, f *fixture, mutex primitives.NewMutex, lease rlock.Option) {
 		c, link := f.proxied()
 		name := f.Name("job")
 		dropped := link.Once(proxy.DropReply, proxy.Script(), proxy.Touching(name))
@@ -54,7 +55,7 @@ func TestMinHoldSurvivesAResentAcquire(t *testing.T) {
 
 func TestFailedMinHoldAcquireIsGoneWithinALeaseOrSaysSo(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		c, link := f.proxied(rcoord.WithWatchdogTTL(short))
 		name := f.Name("job")
 		kept := link.Once(proxy.HoldReply, proxy.Script(), proxy.Touching(name))
@@ -72,7 +73,7 @@ func TestFailedMinHoldAcquireIsGoneWithinALeaseOrSaysSo(t *testing.T) {
 
 func TestCancelledMinHoldAcquireLeavesThePeriodUnused(t *testing.T) {
 	delays := map[string]proxy.Action{"late request": proxy.HoldRequest, "late reply": proxy.HoldReply}
-	eachWay(t, delays, func(t *testing.T, f *fixture, mutex newMutex, delay proxy.Action) {
+	eachWay(t, delays, func(t *testing.T, f *fixture, mutex primitives.NewMutex, delay proxy.Action) {
 		c, link := f.proxied()
 		name := f.Name("job")
 		require.NoError(t, mutex(c, name).Do(f.ctx, nothing)) // The server now has the scripts.
@@ -93,7 +94,7 @@ func TestCancelledMinHoldAcquireLeavesThePeriodUnused(t *testing.T) {
 
 func TestFailedTransferKeepsAMinimumHold(t *testing.T) {
 	drops := map[string]proxy.Action{"no request arrives": proxy.DropRequest, "no reply arrives": proxy.DropReply}
-	eachWay(t, drops, func(t *testing.T, f *fixture, mutex newMutex, drop proxy.Action) {
+	eachWay(t, drops, func(t *testing.T, f *fixture, mutex primitives.NewMutex, drop proxy.Action) {
 		c, link := f.proxied()
 		name := f.Name("job")
 		held, h := take(f.ctx, t, mutex(c, name, rlock.WithMinHold(time.Hour)).Lock)

@@ -9,12 +9,13 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 )
 
 func TestMinHoldRunsAJobOncePerPeriod(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		name := f.Name("cron")
 		a, b := mutex(f.client(), name, rlock.WithMinHold(time.Hour)), mutex(f.client(), name)
 		held, h := take(f.ctx, t, a.TryLock)

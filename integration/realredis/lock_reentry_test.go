@@ -11,13 +11,14 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 )
 
 // reenter takes g with a held ctx, without waiting.
 func (f *fixture) reenter(held context.Context, g gate) hold {
 	f.t.Helper()
-	h, err := g.tryLock(held)
+	h, err := g.TryLock(held)
 	require.NoError(f.t, err)
 	return h
 }
@@ -29,13 +30,13 @@ func TestRedisIsReleasedAtTheLastUnlockInAnyOrder(t *testing.T) {
 		for _, order := range [][3]int{{0, 1, 2}, {0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}} {
 			holds := []hold{f.lock(f.gate(a))}
 			for i := range 2 {
-				holds = append(holds, f.reenter(holds[i].ctx, f.gate(a)))
+				holds = append(holds, f.reenter(holds[i].Ctx, f.gate(a)))
 			}
 			for _, i := range order {
 				require.True(t, f.taken(), "before unlocking %d of %v", i, order)
 				require.NoError(t, holds[i].Err())
 				f.unlock(holds[i])
-				requireOnly(t, holds[i].unlock(f.ctx), rcoord.ErrNotHeld)
+				requireOnly(t, holds[i].Unlock(f.ctx), rcoord.ErrNotHeld)
 			}
 			require.False(t, f.taken(), order)
 		}
@@ -47,7 +48,7 @@ func TestInnerHoldIsRenewedAfterTheOuterIsUnlocked(t *testing.T) {
 	each(t, locks, func(t *testing.T, f *fixture) {
 		g := f.gate(f.client(), watchdog(short))
 		outer := f.lock(g)
-		inner := f.reenter(outer.ctx, g)
+		inner := f.reenter(outer.Ctx, g)
 		f.unlock(outer)
 		harness.Never(t, short+moment, "the inner hold ends", inner.Done())
 		require.True(t, f.taken())
@@ -58,15 +59,15 @@ func TestInnerHoldIsRenewedAfterTheOuterIsUnlocked(t *testing.T) {
 func TestReentryFollowsTheContextThroughAnyValue(t *testing.T) {
 	t.Parallel()
 	type key struct{}
-	each(t, guarded, func(t *testing.T, f *fixture) {
+	each(t, fenced, func(t *testing.T, f *fixture) {
 		a := f.client()
 		outer := f.lock(f.gate(a))
-		derived, cancel := context.WithTimeout(context.WithValue(outer.ctx, key{}, 1), long)
+		derived, cancel := context.WithTimeout(context.WithValue(outer.Ctx, key{}, 1), long)
 		defer cancel()
-		between := f.reenter(derived, mutex.open(a, f.Name("another")))
-		for _, p := range locks.but(multi) {
-			inner := f.reenter(between.ctx, p.open(a, f.name, fixed(time.Hour)))
-			require.Equal(t, 1, inner.ctx.Value(key{}))
+		between := f.reenter(derived, primitives.Lock.Open(a, f.Name("another")))
+		for _, p := range locks.Without(primitives.SeveralKeys) {
+			inner := f.reenter(between.Ctx, p.Open(a, f.name, fixed(time.Hour)))
+			require.Equal(t, 1, inner.Ctx.Value(key{}))
 			f.unlock(inner)
 		}
 		requireLive(t, outer)
@@ -78,30 +79,30 @@ func TestReentryFollowsTheContextThroughAnyValue(t *testing.T) {
 
 func TestOnlyTheHeldContextOfTheSameClientReenters(t *testing.T) {
 	t.Parallel()
-	each(t, guarded, func(t *testing.T, f *fixture) {
+	each(t, fenced, func(t *testing.T, f *fixture) {
 		a := f.client()
 		h := f.lock(f.gate(a))
-		requireOnly(t, f.gate(a).tryDo(f.ctx, nothing), rcoord.ErrNotAcquired)
-		requireOnly(t, f.gate(f.clientOn(a.Redis())).tryDo(h.ctx, nothing), rcoord.ErrNotAcquired)
+		requireOnly(t, f.gate(a).TryDo(f.ctx, nothing), rcoord.ErrNotAcquired)
+		requireOnly(t, f.gate(f.clientOn(a.Redis())).TryDo(h.Ctx, nothing), rcoord.ErrNotAcquired)
 		f.unlock(h)
 	})
 }
 
 func TestHoldAdmitsOneChildUntilItsSubtreeIsReleased(t *testing.T) {
 	t.Parallel()
-	each(t, guarded, func(t *testing.T, f *fixture) {
+	each(t, fenced, func(t *testing.T, f *fixture) {
 		a := f.client()
 		g := f.gate(a)
 		outer := f.lock(g)
-		child := f.reenter(outer.ctx, g)
-		grandchild := f.reenter(child.ctx, g)
-		requireOnly(t, g.tryDo(outer.ctx, nothing), rcoord.ErrNotAcquired)
-		requireOnly(t, f.gate(a, wait(time.Millisecond)).do(outer.ctx, nothing), rcoord.ErrNotAcquired)
-		hurried, cancel := context.WithTimeout(outer.ctx, moment)
+		child := f.reenter(outer.Ctx, g)
+		grandchild := f.reenter(child.Ctx, g)
+		requireOnly(t, g.TryDo(outer.Ctx, nothing), rcoord.ErrNotAcquired)
+		requireOnly(t, f.gate(a, wait(time.Millisecond)).Do(outer.Ctx, nothing), rcoord.ErrNotAcquired)
+		hurried, cancel := context.WithTimeout(outer.Ctx, moment)
 		defer cancel()
-		require.ErrorIs(t, g.do(hurried, nothing), context.DeadlineExceeded)
+		require.ErrorIs(t, g.Do(hurried, nothing), context.DeadlineExceeded)
 
-		sibling := start(outer.ctx, g)
+		sibling := start(outer.Ctx, g)
 		f.unlock(child)
 		harness.Never(t, moment, "the sibling is in beside the grandchild", sibling)
 		f.unlock(grandchild)
@@ -113,18 +114,18 @@ func TestHoldAdmitsOneChildUntilItsSubtreeIsReleased(t *testing.T) {
 
 func TestGoroutinesThatShareAHeldContextTakeTurns(t *testing.T) {
 	t.Parallel()
-	each(t, guarded, func(t *testing.T, f *fixture) {
+	each(t, fenced, func(t *testing.T, f *fixture) {
 		g := f.gate(f.client())
 		outer := f.lock(g)
 		var inside atomic.Int32
 		together(t, 10, func(int) error {
-			return g.do(outer.ctx, func(held context.Context) error {
+			return g.Do(outer.Ctx, func(held context.Context) error {
 				defer inside.Add(-1)
 				if inside.Add(1) > 1 {
 					return errors.New("two are inside")
 				}
 				time.Sleep(time.Millisecond)
-				return g.tryDo(held, nothing)
+				return g.TryDo(held, nothing)
 			})
 		})
 		f.unlock(outer)
@@ -136,10 +137,10 @@ func TestLossReachesEveryReentry(t *testing.T) {
 	each(t, locks, func(t *testing.T, f *fixture) {
 		g := f.gate(f.client(), watchdog(short))
 		outer := f.lock(g)
-		inner := f.reenter(context.WithoutCancel(outer.ctx), g)
+		inner := f.reenter(context.WithoutCancel(outer.Ctx), g)
 		var sibling <-chan attempt
-		if f.p != reader {
-			sibling = start(context.WithoutCancel(outer.ctx), g)
+		if !f.p.Is(primitives.Shared) {
+			sibling = start(context.WithoutCancel(outer.Ctx), g)
 		}
 		f.remove()
 		f.awaitLoss(outer)
@@ -148,11 +149,11 @@ func TestLossReachesEveryReentry(t *testing.T) {
 			requireOnly(t, harness.Await(t, "the waiting sibling fails", sibling).err, rcoord.ErrLost)
 		}
 
-		for _, ctx := range []context.Context{inner.ctx, context.WithoutCancel(inner.ctx)} {
-			require.ErrorIs(t, g.do(ctx, nothing), rcoord.ErrLost)
+		for _, ctx := range []context.Context{inner.Ctx, context.WithoutCancel(inner.Ctx)} {
+			require.ErrorIs(t, g.Do(ctx, nothing), rcoord.ErrLost)
 		}
-		requireOnly(t, inner.unlock(f.ctx), rcoord.ErrLost)
-		requireOnly(t, outer.unlock(f.ctx), rcoord.ErrLost)
+		requireOnly(t, inner.Unlock(f.ctx), rcoord.ErrLost)
+		requireOnly(t, outer.Unlock(f.ctx), rcoord.ErrLost)
 	})
 }
 
@@ -163,11 +164,11 @@ func TestReleasedHoldGrantsNothing(t *testing.T) {
 		g := f.gate(a)
 		old := f.lock(g)
 		f.unlock(old)
-		require.ErrorIs(t, g.do(old.ctx, nothing), context.Canceled)
+		require.ErrorIs(t, g.Do(old.Ctx, nothing), context.Canceled)
 
-		outliving := context.WithoutCancel(old.ctx)
+		outliving := context.WithoutCancel(old.Ctx)
 		reopen := f.shut(a)
-		requireOnly(t, g.tryDo(outliving, nothing), rcoord.ErrNotAcquired)
+		requireOnly(t, g.TryDo(outliving, nothing), rcoord.ErrNotAcquired)
 		reopen()
 		fresh := f.reenter(outliving, g)
 		require.True(t, f.taken())
@@ -177,26 +178,26 @@ func TestReleasedHoldGrantsNothing(t *testing.T) {
 
 func TestReleasedReentryGrantsNothing(t *testing.T) {
 	t.Parallel()
-	each(t, guarded, func(t *testing.T, f *fixture) {
+	each(t, fenced, func(t *testing.T, f *fixture) {
 		g := f.gate(f.client())
 		outer := f.lock(g)
-		inner := f.reenter(outer.ctx, g)
+		inner := f.reenter(outer.Ctx, g)
 		f.unlock(inner)
 		requireLive(t, outer)
-		requireOnly(t, g.tryDo(context.WithoutCancel(inner.ctx), nothing), rcoord.ErrNotAcquired)
+		requireOnly(t, g.TryDo(context.WithoutCancel(inner.Ctx), nothing), rcoord.ErrNotAcquired)
 		f.unlock(outer)
 	})
 }
 
 func TestReadsNestFreely(t *testing.T) {
 	t.Parallel()
-	each(t, table{reader, writer}, func(_ *testing.T, f *fixture) {
+	each(t, locks.With(primitives.Queued).Without(primitives.Mutex|primitives.SeveralKeys), func(_ *testing.T, f *fixture) {
 		a := f.client()
-		read := reader.open(a, f.name)
+		read := primitives.Reader.Open(a, f.name)
 		outer := f.lock(f.gate(a))
 		pending := f.queue(f.rival(f.client())) // A waiting writer keeps new readers out, but not these.
-		first, second := f.reenter(outer.ctx, read), f.reenter(outer.ctx, read)
-		for _, h := range []hold{f.reenter(first.ctx, read), first, second, outer} {
+		first, second := f.reenter(outer.Ctx, read), f.reenter(outer.Ctx, read)
+		for _, h := range []hold{f.reenter(first.Ctx, read), first, second, outer} {
 			f.unlock(h)
 		}
 		f.unlock(f.in(pending).hold)
@@ -205,22 +206,22 @@ func TestReadsNestFreely(t *testing.T) {
 
 func TestWriteRemainsAfterAReadInsideIt(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t).on(writer, "x")
+	f := newFixture(t).on(primitives.Writer, "x")
 	a := f.client()
 	write := f.lock(f.gate(a))
-	f.unlock(f.reenter(write.ctx, reader.open(a, f.name)))
+	f.unlock(f.reenter(write.Ctx, primitives.Reader.Open(a, f.name)))
 	requireLive(t, write)
-	requireOnly(t, reader.open(f.client(), f.name).tryDo(f.ctx, nothing), rcoord.ErrNotAcquired)
+	requireOnly(t, primitives.Reader.Open(f.client(), f.name).TryDo(f.ctx, nothing), rcoord.ErrNotAcquired)
 	f.unlock(write)
 }
 
 func TestWriteInsideAReadIsInvalid(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t).on(reader, "x")
+	f := newFixture(t).on(primitives.Reader, "x")
 	a := f.client()
 	read := f.lock(f.gate(a))
-	for _, p := range guarded {
-		requireOnly(t, harness.Await(t, p.name+" is refused", start(read.ctx, p.open(a, f.name))).err, rcoord.ErrInvalid)
+	for _, p := range fenced {
+		requireOnly(t, harness.Await(t, p.Name+" is refused", start(read.Ctx, p.Open(a, f.name))).err, rcoord.ErrInvalid)
 	}
 	requireLive(t, read)
 	f.unlock(read)
@@ -232,16 +233,16 @@ func TestDetachMakesANewContender(t *testing.T) {
 	each(t, locks, func(t *testing.T, f *fixture) {
 		a := f.client()
 		h := f.in(start(context.WithValue(f.ctx, key{}, 1), f.gate(a))).hold
-		detached := rlock.Detach(h.ctx)
+		detached := rlock.Detach(h.Ctx)
 		require.Equal(t, 1, detached.Value(key{}))
-		requireOnly(t, f.rival(a).tryDo(detached, nothing), rcoord.ErrNotAcquired)
+		requireOnly(t, f.rival(a).TryDo(detached, nothing), rcoord.ErrNotAcquired)
 
 		pending := start(context.WithoutCancel(detached), f.rival(a))
 		f.awaitWaiters(1)
 		f.unlock(h)
 		require.True(t, isClosed(detached.Done()), "it still ends with the hold")
 		next := f.in(pending).hold
-		f.unlock(f.reenter(next.ctx, f.rival(a)))
+		f.unlock(f.reenter(next.Ctx, f.rival(a)))
 		f.unlock(next)
 	})
 }
@@ -253,7 +254,7 @@ func TestRenewalWritesTheHoldCount(t *testing.T) {
 	outer := f.lock(g)
 	owner, err := f.Do("HRANDFIELD", f.name).ToString()
 	require.NoError(t, err)
-	inner := f.reenter(outer.ctx, g)
+	inner := f.reenter(outer.Ctx, g)
 	harness.Within(t, harness.Promptly, "the count is 2", func() bool { return f.Int("HGET", f.name, owner) == 2 })
 	f.unlock(inner)
 	harness.Within(t, harness.Promptly, "the count is 1", func() bool { return f.Int("HGET", f.name, owner) == 1 })
@@ -262,19 +263,19 @@ func TestRenewalWritesTheHoldCount(t *testing.T) {
 
 func TestReentryThatGivesUpLetsThoseBehindItGoOn(t *testing.T) {
 	t.Parallel()
-	each(t, table{mutex, fair, writer}, func(t *testing.T, f *fixture) {
+	each(t, fenced.With(primitives.Queued).Without(primitives.SeveralKeys), func(t *testing.T, f *fixture) {
 		a := f.client()
-		write, read := f.gate(a), reader.open(a, f.name)
+		write, read := f.gate(a), primitives.Reader.Open(a, f.name)
 		outer := f.lock(write)
 		line := func(ctx context.Context, g gate) <-chan attempt {
 			pending := start(ctx, g)
 			harness.Never(t, moment, "a sibling is let in", pending)
 			return pending
 		}
-		ctx, giveUp := context.WithCancel(outer.ctx)
+		ctx, giveUp := context.WithCancel(outer.Ctx)
 		defer giveUp()
-		inner := f.in(start(outer.ctx, write))
-		first, quitter, last := line(outer.ctx, read), line(ctx, write), line(outer.ctx, read)
+		inner := f.in(start(outer.Ctx, write))
+		first, quitter, last := line(outer.Ctx, read), line(ctx, write), line(outer.Ctx, read)
 		f.unlock(inner.hold)
 		reading := f.in(first)
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 )
 
@@ -19,7 +20,7 @@ func (f *fixture) status(c *rcoord.Client) rlock.Status {
 
 func TestStatusDescribesTheHolderAndTheQueue(t *testing.T) {
 	t.Parallel()
-	each(t, locks.but(multi), func(t *testing.T, f *fixture) {
+	each(t, locks.Without(primitives.SeveralKeys), func(t *testing.T, f *fixture) {
 		a, b := f.client(rcoord.WithLabel("web:1")), f.client(rcoord.WithLabel("web:2"))
 		require.Zero(t, f.status(b))
 		require.Empty(t, f.Keys(), "looking writes nothing")
@@ -27,14 +28,14 @@ func TestStatusDescribesTheHolderAndTheQueue(t *testing.T) {
 		h := f.lock(f.gate(a))
 		waits := []<-chan error{}
 		for range 2 {
-			waits = append(waits, harness.Go(func() error { return f.rival(b).do(f.ctx, nothing) }))
+			waits = append(waits, harness.Go(func() error { return f.rival(b).Do(f.ctx, nothing) }))
 		}
-		f.awaitWaiters(f.p.ticketsFor(2))
+		f.awaitWaiters(f.p.TicketsFor(2))
 		got := f.status(b)
 		require.NotEmpty(t, got.Holder)
 		require.InDelta(t, long*3/4, got.TTL, float64(long/4))
 		want := rlock.Status{Locked: true, Label: "web:1", Waiters: f.tickets(), Holder: got.Holder, TTL: got.TTL}
-		if f.p == reader {
+		if f.p.Is(primitives.Shared) {
 			want.Readers = 1
 		}
 		require.Equal(t, want, got)
@@ -52,7 +53,7 @@ func TestStatusDescribesTheHolderAndTheQueue(t *testing.T) {
 
 func TestStatusLeavesOutDeadWaiters(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t).on(fair, "x")
+	f := newFixture(t).on(primitives.Fair, "x")
 	a := f.client()
 	b, link := f.proxied()
 	f.shut(a)

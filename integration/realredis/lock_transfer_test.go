@@ -11,6 +11,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/rleader"
 	"github.com/rcoord/rcoord/rlock"
@@ -29,7 +30,7 @@ func (f *fixture) park(m *rlock.Mutex, ttl time.Duration) string {
 
 func TestTransferHandsAHoldToAnotherClient(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		name, sender := f.Name("m"), f.client()
 		from, to := mutex(sender, name), mutex(f.client(rcoord.WithLabel("job")), name, rlock.WithWatchdogTTL(time.Minute))
 		held, h := take(f.ctx, t, from.Lock)
@@ -192,7 +193,7 @@ func TestTransferAndResumeSurviveLostReplies(t *testing.T) {
 }
 
 // failResume transfers a lock, and has a Resume of it time out while the proxy delays it.
-func (f *fixture) failResume(mutex newMutex, name string, delay proxy.Action) (token string, kept *proxy.Rule) {
+func (f *fixture) failResume(mutex primitives.NewMutex, name string, delay proxy.Action) (token string, kept *proxy.Rule) {
 	f.t.Helper()
 	c, link := f.proxied()
 	m := mutex(c, name)
@@ -214,7 +215,7 @@ func TestResumeThatTimesOutLeavesTheLockTakenAndTheTokenGood(t *testing.T) {
 	}
 	eachWay(t, map[string]way{
 		"late reply": {proxy.HoldReply, tick}, "late request": {proxy.HoldRequest, tick}, "overtaken request": {proxy.HoldRequest, tidying},
-	}, func(t *testing.T, f *fixture, mutex newMutex, w way) {
+	}, func(t *testing.T, f *fixture, mutex primitives.NewMutex, w way) {
 		name, other := f.Name("export"), f.client()
 		token, kept := f.failResume(mutex, name, w.delay)
 		f.requireKept(name, w.length)
@@ -232,7 +233,7 @@ func TestResumeThatTimesOutLeavesTheLockTakenAndTheTokenGood(t *testing.T) {
 
 func TestResumeThatArrivesLateLeavesTheWinnersHoldAlone(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		name, other := f.Name("export"), f.client()
 		token, kept := f.failResume(mutex, name, proxy.HoldRequest)
 		_, h := take(f.ctx, t, resuming(mutex(other, name), token))
@@ -246,7 +247,7 @@ func TestResumeThatArrivesLateLeavesTheWinnersHoldAlone(t *testing.T) {
 
 func TestStatusDoesNotShowATransfersToken(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		c, name := f.client(), f.Name("export")
 		m := mutex(c, name)
 		token := f.park(m, time.Minute)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 )
 
@@ -22,7 +23,7 @@ func requireUnwanted(t *testing.T, h *rlock.Hold) {
 
 func TestHolderHearsThatItIsWanted(t *testing.T) {
 	t.Parallel()
-	forEachMutex(t, func(t *testing.T, f *fixture, mutex newMutex) {
+	forEachMutex(t, func(t *testing.T, f *fixture, mutex primitives.NewMutex) {
 		name := f.Name("m")
 		here, elsewhere := mutex(f.client(), name), mutex(f.client(), name)
 		held, h := take(f.ctx, t, here.Lock)

@@ -1,60 +1,36 @@
 package realredis_test
 
 import (
-	"context"
 	"errors"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rcountdown"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rsemaphore"
 )
 
-// uses has, for each kind of primitive, a call that takes an unused name and keeps it.
-var uses = map[string]func(ctx context.Context, c *rcoord.Client, name string) error{
-	"lock": func(ctx context.Context, c *rcoord.Client, name string) error {
-		return refusal(rlock.New(c, name).TryLock(ctx))
-	},
-	"setnx": func(ctx context.Context, c *rcoord.Client, name string) error {
-		return refusal(rlock.NewSetNX(c, name).TryLock(ctx))
-	},
-	"stamped": func(ctx context.Context, c *rcoord.Client, name string) error {
-		return refusal(newStamped(c, name).TryLock(ctx))
-	},
-	"read": func(ctx context.Context, c *rcoord.Client, name string) error {
-		return refusal(rlock.NewRW(c, name).TryRLock(ctx))
-	},
-	"semaphore": func(ctx context.Context, c *rcoord.Client, name string) error {
-		return refusal(rsemaphore.New(c, name, 3).TryAcquire(ctx, 1))
-	},
-	"counter": func(ctx context.Context, c *rcoord.Client, name string) error {
-		return rsemaphore.NewCounter(c, name).Add(ctx, 3)
-	},
-	"latch": func(ctx context.Context, c *rcoord.Client, name string) error {
-		return errOf(rcountdown.New(c, name).TrySetCount(ctx, 3))
-	},
-}
+// stored has one primitive for each way of keeping a name in Redis.
+var stored = callable.Without(primitives.Variant)
 
 func TestTwoKindsOnOneNameExcludeEachOtherOrNameTheClash(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	a, b := f.client(), f.client()
-	locks := []string{"lock", "setnx", "stamped", "read"}
-	for first, occupy := range uses {
-		for second, intrude := range uses {
+	a, b := f.client(), f.client(rcoord.WithWait(0))
+	for _, first := range stored {
+		for _, second := range stored {
 			if first == second {
 				continue
 			}
-			name := f.Lasting(first + "/" + second)
-			require.NoError(t, occupy(f.ctx, a, name))
+			name := f.Lasting(first.Name + "/" + second.Name)
+			require.NoError(t, first.Occupy(f.ctx, a, name))
 			before := f.text("DUMP", name)
-			err := intrude(f.ctx, b, name)
+			err := second.Occupy(f.ctx, b, name)
 			switch {
-			case slices.Contains(locks, first) && slices.Contains(locks, second):
+			case first.Family == second.Family:
 				requireBusy(t, err)
 			case !errors.Is(err, rcoord.ErrNotAcquired):
 				require.ErrorIs(t, err, rcoord.ErrInvalid, name)
@@ -68,15 +44,15 @@ func TestTwoKindsOnOneNameExcludeEachOtherOrNameTheClash(t *testing.T) {
 func TestUsersOwnDataIsNeverOverwritten(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	c := f.client()
+	c := f.client(rcoord.WithWait(0))
 	for form, write := range map[string][]string{"list": {"RPUSH", "x"}, "set": {"SADD", "x"}, "zset": {"ZADD", "1", "x"}, "hash": {"HSET", "name", "x"}} {
 		name := f.Lasting(form)
 		f.Do(write[0], append([]string{name}, write[1:]...)...)
 		before := f.text("DUMP", name)
-		for kind, use := range uses {
+		for _, p := range stored {
 			// To a lock, any hash may be another program's lock.
-			if err := use(f.ctx, c, name); form != "hash" || !errors.Is(err, rcoord.ErrNotAcquired) {
-				require.ErrorIs(t, err, rcoord.ErrInvalid, "%s on a %s", kind, form)
+			if err := p.Occupy(f.ctx, c, name); form != "hash" || !errors.Is(err, rcoord.ErrNotAcquired) {
+				require.ErrorIs(t, err, rcoord.ErrInvalid, "%s on a %s", p, form)
 				require.ErrorContains(t, err, "name clash: the key holds a "+form)
 			}
 		}
@@ -89,11 +65,19 @@ func TestUsersOwnDataIsNeverOverwritten(t *testing.T) {
 	}
 }
 
+func TestEmptyNameIsInvalid(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	c := f.client()
+	for _, p := range primitives.Every {
+		t.Run(p.Name, func(t *testing.T) { requireOnly(t, p.Open(c, "").Do(f.ctx, nothing), rcoord.ErrInvalid) })
+	}
+}
+
 func TestAwkwardNamesWorkAndDoNotCollide(t *testing.T) {
 	t.Parallel()
 	each(t, waiting, func(t *testing.T, f *fixture) {
 		a, b := f.client(), f.client()
-		requireOnly(t, f.p.pass(f.ctx, a, "", nothing), rcoord.ErrInvalid)
 
 		x := f.name
 		names := []string{x, "{" + x + "}", "{" + x + "}:b", x + "{}b", "{" + x, "}{" + x, "订单:" + x, x + " \r\n\x00\xff"}

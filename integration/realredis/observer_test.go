@@ -9,6 +9,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rwatch"
@@ -70,17 +71,17 @@ func TestObserverHearsOfConflicts(t *testing.T) {
 
 func TestObserversPanicIsRecoveredAndLogged(t *testing.T) {
 	t.Parallel()
-	each(t, leased.and(counter), func(t *testing.T, f *fixture) {
+	each(t, acquirable, func(t *testing.T, f *fixture) {
 		var log harness.Log
 		link := f.Proxy()
 		a := f.ClientOn(f.NewRedis(harness.Through(link)), rcoord.WithLogger(slog.New(slog.NewTextHandler(&log, nil))),
 			rcoord.WithObserver(func(_ context.Context, e rcoord.Event) { panic("bug at " + string(e.Type)) }))
 		f.warm(f.client())
-		require.NotPanics(t, func() { require.NoError(t, f.p.pass(f.ctx, a, f.name, nothing)) })
+		require.NotPanics(t, func() { require.NoError(t, f.gate(a).Do(f.ctx, nothing)) })
 		require.Positive(t, log.Count("bug at "+string(rcoord.EventAcquire)))
 		f.awaitFree()
 		f.passed(f.transact(f.ctx, a))
-		if f.p == counter {
+		if f.p == primitives.Counter {
 			require.EqualValues(t, 1, f.Int("GET", f.name))
 			return
 		}
@@ -90,7 +91,7 @@ func TestObserversPanicIsRecoveredAndLogged(t *testing.T) {
 		link.Cut()
 		f.awaitLoss(h)
 		link.Heal()
-		require.ErrorIs(t, h.unlock(f.ctx), rcoord.ErrLost) // A member of All may have outlasted the cut.
+		require.ErrorIs(t, h.Unlock(f.ctx), rcoord.ErrLost) // A member of All may have outlasted the cut.
 		f.passed(f.pass(f.ctx, a))
 	})
 }

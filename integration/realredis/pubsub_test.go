@@ -203,17 +203,6 @@ func TestSubscribeAfterOneThatFailedInAnOutage(t *testing.T) {
 	f.requireDelivery(f.client(), f.subscribe(b))
 }
 
-func TestTopicComesBackAfterItsConnectionIsKilled(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	b, link := f.proxied()
-	sub := f.subscribe(b)
-	require.Positive(t, link.KillSubscribers())
-	_, err := sub.Next(timeout(t, harness.Promptly))
-	require.ErrorIs(t, err, pubsub.ErrGap)
-	f.requireDelivery(f.client(), sub)
-}
-
 func TestPublishIsNotRepeatedAfterALostReply(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)

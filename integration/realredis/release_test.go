@@ -11,6 +11,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
@@ -22,14 +23,14 @@ func (f *fixture) doAfterLoss(meddle func(link *proxy.Proxy, release proxy.Match
 	b := f.client()
 	release := func(c proxy.Command) bool { return proxy.Script("release")(c) && slices.Contains(c.Args, f.name) }
 	var next hold
-	err = f.gate(a).do(f.ctx, func(held context.Context) error {
+	err = f.gate(a).Do(f.ctx, func(held context.Context) error {
 		link.Always(proxy.DropRequest, proxy.Script("renew"))
 		f.Do("DEL", f.name)
-		rival := f.p.rival()
-		if rival == multi {
-			rival = mutex // The other member is still a's.
+		rival := f.p.Rival()
+		if rival.Is(primitives.SeveralKeys) {
+			rival = primitives.Lock // The other member is still a's.
 		}
-		next = f.lock(rival.open(b, f.name))
+		next = f.lock(rival.Open(b, f.name))
 		require.NoError(f.t, held.Err())
 		meddle(link, release)
 		return nil
@@ -73,24 +74,24 @@ func TestSlowReleaseThatFindsNoHoldReportsTheLoss(t *testing.T) {
 
 func TestUnlockAfterLossAndTwice(t *testing.T) {
 	t.Parallel()
-	each(t, leased, func(t *testing.T, f *fixture) {
+	each(t, withHandle, func(t *testing.T, f *fixture) {
 		a := f.client()
 		h := f.lock(f.gate(a, fixed(brief)))
 		f.awaitLoss(h)
-		requireOnly(t, h.unlock(f.ctx), rcoord.ErrLost)
-		requireOnly(t, h.unlock(f.ctx), rcoord.ErrNotHeld)
+		requireOnly(t, h.Unlock(f.ctx), rcoord.ErrLost)
+		requireOnly(t, h.Unlock(f.ctx), rcoord.ErrNotHeld)
 
 		h = f.lock(f.gate(a))
 		f.remove()
 		successor := f.lock(f.rival(a))
-		requireOnly(t, h.unlock(f.ctx), rcoord.ErrLost)
+		requireOnly(t, h.Unlock(f.ctx), rcoord.ErrLost)
 
 		f.unlock(successor)
-		require.True(t, isClosed(successor.ctx.Done()))
+		require.True(t, isClosed(successor.Ctx.Done()))
 		require.True(t, isClosed(successor.Done()))
 		requireOnly(t, successor.Err(), rcoord.ErrNotHeld)
 		h = f.lock(f.gate(a))
-		requireOnly(t, successor.unlock(f.ctx), rcoord.ErrNotHeld)
+		requireOnly(t, successor.Unlock(f.ctx), rcoord.ErrNotHeld)
 		f.unlock(h)
 	})
 }
@@ -99,16 +100,19 @@ func TestDoReleasesHoweverItsFunctionEnds(t *testing.T) {
 	t.Parallel()
 	each(t, leased, func(t *testing.T, f *fixture) {
 		a := f.client()
-		err := f.gate(a).do(f.ctx, func(context.Context) error { return errWork })
+		err := f.gate(a).Do(f.ctx, func(context.Context) error { return errWork })
 		requireOnly(t, err, errWork)
 		require.NotErrorAs(t, err, new(*rcoord.AcquireError))
 		require.False(t, f.taken())
 
-		require.PanicsWithValue(t, errWork, func() { _ = f.gate(a).do(f.ctx, func(context.Context) error { panic(errWork) }) })
+		require.PanicsWithValue(t, errWork, func() { _ = f.gate(a).Do(f.ctx, func(context.Context) error { panic(errWork) }) })
 		require.False(t, f.taken())
 
+		if !f.p.Is(primitives.Handle) {
+			return // The rest needs a fixed lease.
+		}
 		for _, result := range []error{nil, errWork} {
-			err := f.gate(a, fixed(brief)).do(f.ctx, func(held context.Context) error {
+			err := f.gate(a, fixed(brief)).Do(f.ctx, func(held context.Context) error {
 				harness.Await(t, "the held ctx ends", held.Done())
 				return result
 			})
@@ -125,7 +129,7 @@ func TestReleaseReplyIsDropped(t *testing.T) {
 		h := f.lock(f.gate(a))
 		pending := f.queue(f.rival(f.client()))
 		dropped := link.Once(proxy.DropReply, f.scripts(), proxy.Script("release"))
-		err := h.unlock(f.ctx)
+		err := h.Unlock(f.ctx)
 		require.ErrorIs(t, err, rcoord.ErrUnknownOutcome, "the copy cannot tell the first one's work from a loss")
 		require.NotErrorIs(t, err, rcoord.ErrLost)
 		require.Equal(t, 1, dropped.Hits())
@@ -143,7 +147,7 @@ func TestUnlockRequestIsDropped(t *testing.T) {
 		g := f.gate(a, watchdog(claimTTL))
 		h := f.lock(g)
 		dropped := link.Always(proxy.DropRequest, f.scripts(), proxy.Script("release"))
-		requireOnly(t, h.unlock(f.ctx), rcoord.ErrUnavailable)
+		requireOnly(t, h.Unlock(f.ctx), rcoord.ErrUnavailable)
 		dropped.Release()
 
 		f.unlock(f.lock(g))
@@ -159,7 +163,7 @@ func TestFailedUnlockIsRetriedInTheBackground(t *testing.T) {
 		a, link := f.proxied()
 		h := f.lock(f.gate(a))
 		link.Cut()
-		requireOnly(t, h.unlock(f.ctx), rcoord.ErrUnavailable)
+		requireOnly(t, h.Unlock(f.ctx), rcoord.ErrUnavailable)
 		require.True(t, f.taken())
 		link.Heal()
 		f.awaitFree()
@@ -174,7 +178,7 @@ func TestUnlockWithACancelledContextReleases(t *testing.T) {
 		defer cancel()
 		h := f.in(start(ctx, f.gate(a))).hold
 		cancel()
-		require.NoError(t, h.unlock(ctx))
+		require.NoError(t, h.Unlock(ctx))
 		require.False(t, f.taken())
 	})
 }
@@ -187,8 +191,8 @@ func TestUnlockOnACutLinkCostsOneLease(t *testing.T) {
 		pending := f.queue(f.rival(f.client()))
 		// Renewals would still get through, and keep the lock for ever if they went on.
 		link.Always(proxy.DropRequest, f.scripts(), proxy.Not(proxy.Script("renew")))
-		requireOnly(t, h.unlock(f.ctx), rcoord.ErrUnavailable)
-		require.True(t, isClosed(h.ctx.Done()))
+		requireOnly(t, h.Unlock(f.ctx), rcoord.ErrUnavailable)
+		require.True(t, isClosed(h.Ctx.Done()))
 		f.unlock(f.inWithin(short+slack, pending).hold)
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/rrate"
@@ -20,15 +21,8 @@ import (
 
 var driftCalls = flag.Int64("drift-calls", 3200, "how many calls TestSmoothLimiterDoesNotDrift makes at each rate")
 
-type openLimiter = func(*rcoord.Client, string, int64, time.Duration, ...rrate.Option) *rrate.Limiter
-
-func eachLimiter(t *testing.T, test func(*fixture, openLimiter)) {
-	for name, open := range map[string]openLimiter{"smooth": rrate.New, "window": rrate.NewWindow} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(newFixture(t), open)
-		})
-	}
+func eachLimiter(t *testing.T, test func(*fixture, primitives.NewLimiter)) {
+	each(t, primitives.With(primitives.Limiter), func(_ *testing.T, f *fixture) { test(f, f.p.NewLimiter) })
 }
 
 func (f *fixture) allow(limiter *rrate.Limiter, n int64) rrate.Result {
@@ -39,7 +33,7 @@ func (f *fixture) allow(limiter *rrate.Limiter, n int64) rrate.Result {
 }
 
 func TestClientsShareALimit(t *testing.T) {
-	eachLimiter(t, func(f *fixture, open openLimiter) {
+	eachLimiter(t, func(f *fixture, open primitives.NewLimiter) {
 		link, clients := f.Proxy(), make([]*rcoord.Client, 4)
 		for i := range clients {
 			clients[i] = f.through(link)
@@ -73,7 +67,7 @@ func TestClientsShareALimit(t *testing.T) {
 
 func TestWaitIsPacedAndLeavesNoKey(t *testing.T) {
 	t.Parallel()
-	eachLimiter(t, func(f *fixture, open openLimiter) {
+	eachLimiter(t, func(f *fixture, open primitives.NewLimiter) {
 		limiter, began := open(f.client(), f.Name("x"), 2, tick), time.Now()
 		var callers errgroup.Group
 		for range 8 {
@@ -87,7 +81,7 @@ func TestWaitIsPacedAndLeavesNoKey(t *testing.T) {
 
 func TestLostReplyAdmitsNoMore(t *testing.T) {
 	t.Parallel()
-	eachLimiter(t, func(f *fixture, open openLimiter) {
+	eachLimiter(t, func(f *fixture, open primitives.NewLimiter) {
 		c, link := f.proxied()
 		limiter := open(c, f.Name("x"), 5, time.Hour)
 		f.allow(limiter, 1)

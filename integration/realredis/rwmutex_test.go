@@ -219,23 +219,3 @@ func TestRWOnlyAWriterFencesExecsAndTransfers(t *testing.T) {
 	must(rw.Exec(held, command(c.Redis().B(), "INCR", data)))(t)
 	require.Equal(t, "1", f.text("GET", data))
 }
-
-func TestReadersBehindAWriterMeet(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).on(reader, "x")
-	reopen := f.shut(f.client())
-	clients := []*rcoord.Client{f.client(), f.client()}
-	var readers []<-chan attempt
-	for i := range 5 {
-		readers = append(readers, f.queue(f.gate(clients[i%2])))
-	}
-	reopen()
-	var holds []hold
-	for _, pending := range readers {
-		holds = append(holds, f.in(pending).hold)
-	}
-	for _, h := range holds {
-		requireLive(t, h)
-		f.unlock(h)
-	}
-}

@@ -108,22 +108,6 @@ func TestSemaphoreServesThoseBehindAHeadThatGivesUp(t *testing.T) {
 	admitted(t, small)
 }
 
-func TestSemaphoreWaitLimits(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	name, impatient := f.Name("s"), f.client(rcoord.WithWait(0))
-	held, p := take(f.ctx, t, permits(rsemaphore.New(impatient, name, 1, rsemaphore.WithWait(time.Nanosecond)), 1))
-	requireBusy(t, rsemaphore.New(impatient, name, 1).Do(f.ctx, 1, nothing))
-
-	began := time.Now()
-	requireBusy(t, rsemaphore.New(impatient, name, 1, rsemaphore.WithWait(tick)).Do(f.ctx, 1, nothing))
-	require.GreaterOrEqual(t, time.Since(began), tick)
-	require.NoError(t, held.Err(), "WithWait does not limit the work")
-	f.awaitTickets(name, "semaphore", 0)
-	require.NoError(t, p.Release(f.ctx))
-	require.False(t, f.exists(name))
-}
-
 func TestSemaphoreDoReleasesOnEveryExit(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
@@ -256,27 +240,4 @@ func TestSemaphoreCountsExactlyUpToItsLargestLimit(t *testing.T) {
 	require.NoError(t, most.Release(f.ctx))
 	require.NoError(t, admitted(t, waiter).Release(f.ctx))
 	require.False(t, f.exists(name))
-}
-
-func TestSecondClientBringsNoPermits(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).on(semaphore, "x")
-	_, permit, err := rsemaphore.New(f.client(), f.name, 3).Acquire(f.ctx, 3)
-	require.NoError(t, err)
-
-	second := rsemaphore.New(f.client(), f.name, 3)
-	requireOnly(t, second.TryDo(f.ctx, 1, nothing), rcoord.ErrNotAcquired)
-	require.NoError(t, permit.Release(f.ctx))
-	available, err := second.Available(f.ctx)
-	require.NoError(t, err)
-	require.EqualValues(t, 3, available)
-}
-
-func TestSemaphoreDoesNotReenter(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).on(semaphore, "x")
-	g := f.gate(f.client())
-	h := f.lock(g)
-	requireOnly(t, g.tryDo(h.ctx, nothing), rcoord.ErrNotAcquired)
-	f.unlock(h)
 }

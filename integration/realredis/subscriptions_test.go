@@ -63,7 +63,7 @@ func TestChurnLeavesEveryNameWorking(t *testing.T) {
 				ctx, cancel := context.WithTimeout(f.ctx, rand.N(100*time.Millisecond))
 				sub, err := pubsub.New(b, unprefixed(one)).Subscribe(ctx)
 				if err == nil {
-					err = errors.Join(one.p.pass(ctx, b, unprefixed(one), func(context.Context) error { return errWork }), sub.Close())
+					err = errors.Join(one.p.Open(b, unprefixed(one)).Do(ctx, func(context.Context) error { return errWork }), sub.Close())
 				}
 				if cancel(); unlessDeadline(err) != nil {
 					return err
@@ -79,7 +79,7 @@ func TestChurnLeavesEveryNameWorking(t *testing.T) {
 
 	var waits []<-chan error
 	for _, one := range fixtures {
-		waits = append(waits, harness.Go(func() error { return one.p.pass(f.ctx, b, unprefixed(one), nothing) }))
+		waits = append(waits, harness.Go(func() error { return one.p.Open(b, unprefixed(one)).Do(f.ctx, nothing) }))
 	}
 	for _, one := range fixtures {
 		one.awaitWaiters(1)

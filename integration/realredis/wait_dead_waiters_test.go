@@ -11,17 +11,18 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 )
 
 // behindTheDead kills a process with clients × goroutines waiters, and fails the test unless a
 // living one behind them is in within the promised 7 s.
 func (f *fixture) behindTheDead(clients, goroutines int, reopen func()) {
 	f.t.Helper()
-	tickets := clients * f.p.ticketsFor(goroutines)
-	dead := f.Worker(waitJob.Name, strconv.Itoa(clients), strconv.Itoa(goroutines), f.p.name, f.name)
+	tickets := clients * f.p.TicketsFor(goroutines)
+	dead := f.Worker(waitJob.Name, strconv.Itoa(clients), strconv.Itoa(goroutines), f.p.Name, f.name)
 	f.awaitWaiters(tickets)
 	living := f.client()
-	pending := harness.Go(func() error { return f.p.rival().pass(f.ctx, living, f.name, nothing) })
+	pending := harness.Go(func() error { return f.p.Rival().Open(living, f.name).Do(f.ctx, nothing) })
 	f.awaitWaiters(tickets + 1)
 	dead.Kill()
 	reopen()
@@ -37,14 +38,14 @@ func TestWaitersThatDieTogether(t *testing.T) {
 func TestTimedOutAttemptsDoNotAddToADeadWaitersDelay(t *testing.T) {
 	t.Parallel()
 	const goroutines, attempts = 200, 2000
-	each(t, table{mutex, fair, semaphore}, func(t *testing.T, f *fixture) {
+	each(t, leased.With(primitives.Queued).Without(primitives.Shared|primitives.Variant), func(t *testing.T, f *fixture) {
 		reopen := f.shut(f.client())
 		g := f.gate(f.client(), wait(time.Millisecond))
 		var group errgroup.Group
 		for range goroutines {
 			group.Go(func() error {
 				for range attempts / goroutines {
-					if _, err := g.lock(f.ctx); !errors.Is(err, rcoord.ErrNotAcquired) {
+					if _, err := g.Lock(f.ctx); !errors.Is(err, rcoord.ErrNotAcquired) {
 						return errors.Join(errors.New("not refused"), err)
 					}
 				}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 )
 
 // limit is a wait that is meant to run out, well after Redis has first answered.
@@ -55,7 +56,7 @@ func TestWaitEndedByCancel(t *testing.T) {
 
 func TestWaitEndedByWithWait(t *testing.T) {
 	t.Parallel()
-	each(t, waiting.but(latch), func(t *testing.T, f *fixture) {
+	each(t, waiting.With(primitives.WaitLimit), func(t *testing.T, f *fixture) {
 		f.shut(f.client())
 		b := f.client(rcoord.WithWait(0))
 		requireOnly(t, harness.Await(t, "the client's default ends the wait", f.pass(f.ctx, b)), rcoord.ErrNotAcquired)
@@ -68,7 +69,7 @@ func TestWithWaitDoesNotLimitTheWork(t *testing.T) {
 	t.Parallel()
 	each(t, leased, func(t *testing.T, f *fixture) {
 		h := f.lock(f.gate(f.client(), wait(time.Millisecond)))
-		harness.Never(t, moment, "the held ctx ends", h.ctx.Done())
+		harness.Never(t, moment, "the held ctx ends", h.Ctx.Done())
 		f.unlock(h)
 	})
 }
@@ -100,8 +101,8 @@ func TestDeadlinesHoldOnASilentLink(t *testing.T) {
 	link.BlackHole()
 	ctx := timeout(t, moment)
 	calls := map[string]<-chan error{"transaction": f.transact(ctx, a), "subscribe": f.trySubscribe(ctx, a)}
-	for _, p := range waiting {
-		calls[p.name] = f.on(p, p.name).pass(ctx, a)
+	for _, p := range callable {
+		calls[p.Name] = f.on(p, p.Name).pass(ctx, a)
 	}
 	<-ctx.Done()
 	for name, pending := range calls {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
@@ -22,10 +23,10 @@ func (f *fixture) requireArrivalOrder(clients ...*rcoord.Client) {
 	for i, c := range clients {
 		p := f.p
 		if i%2 == 1 {
-			p = p.rival() // Readers side by side would enter together.
+			p = p.Rival() // Readers side by side would enter together.
 		}
 		waits = append(waits, harness.Go(func() error {
-			return p.pass(f.ctx, c, f.name, func(context.Context) error {
+			return p.Open(c, f.name).Do(f.ctx, func(context.Context) error {
 				served <- i
 				return nil
 			})
@@ -41,14 +42,14 @@ func (f *fixture) requireArrivalOrder(clients ...*rcoord.Client) {
 
 func TestClientsAreServedInArrivalOrder(t *testing.T) {
 	t.Parallel()
-	each(t, table{mutex, multi, counter}, func(_ *testing.T, f *fixture) {
+	each(t, acquirable.With(primitives.Queued), func(_ *testing.T, f *fixture) {
 		f.requireArrivalOrder(f.client(), f.client(), f.client(), f.client(), f.client())
 	})
 }
 
 func TestFairCallersAreServedInArrivalOrder(t *testing.T) {
 	t.Parallel()
-	each(t, table{fair, writer, reader, semaphore}, func(_ *testing.T, f *fixture) {
+	each(t, acquirable.With(primitives.Queued).Without(primitives.OneTicket), func(_ *testing.T, f *fixture) {
 		a, b, c := f.client(), f.client(), f.client()
 		f.requireArrivalOrder(a, b, a, a, c, b, b, c, a, c, b, a)
 	})
@@ -56,7 +57,7 @@ func TestFairCallersAreServedInArrivalOrder(t *testing.T) {
 
 func TestReleaserCannotOvertakeTheWaiter(t *testing.T) {
 	t.Parallel()
-	each(t, leased.but(setNX), func(_ *testing.T, f *fixture) {
+	each(t, leased.With(primitives.Queued), func(_ *testing.T, f *fixture) {
 		a := f.client()
 		h := f.lock(f.rival(a))
 		pending := f.queue(f.gate(f.client()))
@@ -68,7 +69,7 @@ func TestReleaserCannotOvertakeTheWaiter(t *testing.T) {
 
 func TestWaiterThatGivesUpKeepsNobodyWaiting(t *testing.T) {
 	t.Parallel()
-	each(t, waiting.but(setNX), func(t *testing.T, f *fixture) {
+	each(t, waiting.With(primitives.Queued), func(t *testing.T, f *fixture) {
 		reopen := f.shut(f.client())
 		b, link := f.proxied()
 		link.Always(proxy.DropPush)
@@ -98,10 +99,10 @@ func TestBusyClientDoesNotStarveAnother(t *testing.T) {
 			if i == 0 {
 				defer served.Store(true)
 				<-running
-				return other.do(timeout(t, harness.Promptly), nothing)
+				return other.Do(timeout(t, harness.Promptly), nothing)
 			}
 			for err == nil && !served.Load() {
-				err = busy.do(f.ctx, func(context.Context) error {
+				err = busy.Do(f.ctx, func(context.Context) error {
 					select {
 					case running <- struct{}{}:
 					default:

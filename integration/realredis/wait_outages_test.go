@@ -8,6 +8,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rcountdown"
@@ -31,7 +32,7 @@ func TestWaitAfterOneThatFailedInAnOutage(t *testing.T) {
 
 func TestReleaseWhileTheSubscriberIsDown(t *testing.T) {
 	t.Parallel()
-	each(t, waiting.but(setNX), func(t *testing.T, f *fixture) {
+	each(t, waiting.With(primitives.Queued), func(t *testing.T, f *fixture) {
 		b, link := f.proxied()
 		reopen := f.shut(f.client())
 		pending := f.pass(f.ctx, b)
@@ -78,16 +79,17 @@ func TestEveryMessageIsLost(t *testing.T) {
 
 // restarted parks a waiter on every primitive and restarts the server under them.
 func restarted(t *testing.T, spec harness.Spec, then func(f *fixture, reopen func() error, pending <-chan error)) {
-	f := fixtureOn(t, harness.Private(t, spec)).on(mutex, "{shard}topic")
+	f := fixtureOn(t, harness.Private(t, spec)).on(primitives.Lock, "{shard}topic")
 	a := f.client()
 	b, link := f.proxied()
 	sub := f.subscribe(b)
 	var checks []func()
 	var fixtures []*fixture
 	for _, p := range waiting {
-		one := f.on(p, "{shard}"+p.name)
-		reopen, err := p.shut(f.ctx, a, one.name)
+		one := f.on(p, "{shard}"+p.Name)
+		open, err := p.Shut(f.ctx, a, one.name)
 		require.NoError(t, err)
+		reopen := func() error { return open(f.ctx) }
 		pending := one.pass(f.ctx, b)
 		fixtures, checks = append(fixtures, one), append(checks, func() { then(one, reopen, pending) })
 	}
@@ -113,8 +115,8 @@ func restarted(t *testing.T, spec harness.Spec, then func(f *fixture, reopen fun
 func TestWaitersAcrossARestart(t *testing.T) {
 	t.Parallel()
 	restarted(t, harness.Spec{Persistent: true}, func(f *fixture, reopen func() error, pending <-chan error) {
-		require.Empty(t, pending, "%s: in before the release", f.p.name)
-		require.NoError(t, reopen(), f.p.name)
+		require.Empty(t, pending, "%s: in before the release", f.p.Name)
+		require.NoError(t, reopen(), f.p.Name)
 		f.passed(pending)
 	})
 }
@@ -123,9 +125,9 @@ func TestWaitersAcrossARestartThatLosesTheData(t *testing.T) {
 	t.Parallel()
 	restarted(t, harness.Spec{}, func(f *fixture, reopen func() error, pending <-chan error) {
 		switch f.p {
-		case latch:
+		case primitives.Latch:
 			require.ErrorIs(t, harness.Await(t, "the latch's waiter returns", pending), rcountdown.ErrAborted)
-		case counter:
+		case primitives.Counter:
 			require.NoError(t, reopen())
 			f.passed(pending)
 		default:

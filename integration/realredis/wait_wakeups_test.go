@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 )
 
@@ -20,7 +21,7 @@ func TestReleaseWakesTheWaiterBeforeItsHeartbeat(t *testing.T) {
 		var slow int
 		for range rounds {
 			reopen := f.shut(a)
-			if f.p == setNX {
+			if !f.p.Is(primitives.Queued) {
 				f.Do("DEL", f.sibling(f.name, "marks"))
 			}
 			pending := f.pass(f.ctx, b)
@@ -37,7 +38,7 @@ func TestReleaseWakesTheWaiterBeforeItsHeartbeat(t *testing.T) {
 
 func TestReleaseWhileTheSubscriptionIsOnItsWay(t *testing.T) {
 	t.Parallel()
-	each(t, waiting.but(setNX), func(t *testing.T, f *fixture) {
+	each(t, waiting.With(primitives.Queued), func(t *testing.T, f *fixture) {
 		b, link := f.proxied()
 		reopen := f.shut(f.client())
 		subscribing := link.Always(proxy.HoldRequest, proxy.Subscribe())
@@ -79,7 +80,7 @@ func TestKeyVanishesUnderThreeWaiters(t *testing.T) {
 				for i := range cap(entered) {
 					g := f.rival(f.client())
 					waits = append(waits, harness.Go(func() error {
-						return g.do(f.ctx, func(ctx context.Context) error {
+						return g.Do(f.ctx, func(ctx context.Context) error {
 							entered <- i
 							select {
 							case <-leave:
@@ -91,11 +92,11 @@ func TestKeyVanishesUnderThreeWaiters(t *testing.T) {
 					f.awaitWaiters(i + 1)
 				}
 
-				for _, key := range f.p.members(f.name) {
+				for _, key := range f.p.Members(f.name) {
 					f.Do(command[0], append([]string{key}, command[1:]...)...)
 				}
 				first := harness.AwaitWithin(t, heartbeat+slack, "a waiter is in", entered)
-				require.True(t, first == 0 || f.p == setNX, "waiter %d is in first", first)
+				require.True(t, first == 0 || !f.p.Is(primitives.Queued), "waiter %d is in first", first)
 				f.awaitLoss(old)
 				harness.Never(t, moment, "a second waiter is in", entered)
 				close(leave)

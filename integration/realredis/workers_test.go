@@ -6,6 +6,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 )
 
 // holdJob takes a primitive and a name, and holds it with a short lease until it is killed.
@@ -14,7 +15,7 @@ var holdJob = harness.Job{Name: "hold", Run: func(child *harness.Child) error {
 	if err != nil {
 		return err
 	}
-	return primitiveNamed(child.Args[0]).open(c, child.Args[1], watchdog(short)).do(context.Background(), func(context.Context) error {
+	return primitives.Named(child.Args[0]).Open(c, child.Args[1], watchdog(short)).Do(context.Background(), func(context.Context) error {
 		child.Say("held")
 		child.Hear()
 		return nil
@@ -41,7 +42,7 @@ var waitJob = harness.Job{Name: "wait", Run: func(child *harness.Child) error {
 		for pairs := child.Args[2:]; len(pairs) > 0; pairs = pairs[2:] {
 			for range goroutines {
 				go func() {
-					child.Say("ended: %v", primitiveNamed(pairs[0]).pass(context.Background(), c, pairs[1], nothing))
+					child.Say("ended: %v", primitives.Named(pairs[0]).Open(c, pairs[1]).Do(context.Background(), nothing))
 				}()
 			}
 		}

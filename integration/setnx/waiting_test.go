@@ -12,6 +12,7 @@ import (
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/contest"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -26,15 +27,9 @@ const (
 // eachLock runs test for every way to wait for a lock, all at once.
 func eachLock(t *testing.T, test func(*testing.T, func(*rcoord.Client, string) contest.Locker)) {
 	subtests := map[string]func(*testing.T){}
-	for kind, open := range map[string]func(*rcoord.Client, string) contest.Locker{
-		"NewSetNX":  func(c *rcoord.Client, name string) contest.Locker { return rlock.NewSetNX(c, name).Do },
-		"timestamp": func(c *rcoord.Client, name string) contest.Locker { return stampedLock(c, name).Do },
-		"New":       func(c *rcoord.Client, name string) contest.Locker { return rlock.New(c, name).Do },
-		"NewFair":   func(c *rcoord.Client, name string) contest.Locker { return rlock.NewFair(c, name).Do },
-		"writer":    func(c *rcoord.Client, name string) contest.Locker { return rlock.NewRW(c, name).Do },
-		"reader":    func(c *rcoord.Client, name string) contest.Locker { return rlock.NewRW(c, name).RDo },
-	} {
-		subtests[kind] = func(t *testing.T) { test(t, open) }
+	for _, p := range primitives.With(primitives.Reentrant).Without(primitives.SeveralKeys) {
+		open := func(c *rcoord.Client, name string) contest.Locker { return p.Open(c, name).Do }
+		subtests[p.Name] = func(t *testing.T) { test(t, open) }
 	}
 	contest.Together(t, subtests)
 }
@@ -125,13 +120,13 @@ func TestAWaiterThatMissesTheInvalidationStillGetsIn(t *testing.T) {
 
 func TestAKeyWhoseExpireNeverRan(t *testing.T) {
 	t.Parallel()
-	for kind, lock := range map[string]constructor{"NewSetNX": rlock.NewSetNX, "New": rlock.New, "NewFair": rlock.NewFair} {
-		t.Run(kind, func(t *testing.T) {
+	for _, p := range primitives.With(primitives.Mutex) {
+		t.Run(p.Name, func(t *testing.T) {
 			env := harness.New(t)
 			name := env.Name("lock")
 			var log harness.Log
 			c := env.Client(rcoord.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-			m := lock(c, name)
+			m := p.NewMutex(c, name)
 			env.Do("SETNX", name, "1")
 
 			status, err := m.Status(t.Context())
@@ -143,7 +138,7 @@ func TestAKeyWhoseExpireNeverRan(t *testing.T) {
 			for _, err := range []error{
 				m.TryDo(t.Context(), nothing),
 				m.Do(deadline, nothing),
-				lock(c, name, rlock.WithWait(settle)).Do(t.Context(), nothing),
+				p.NewMutex(c, name, rlock.WithWait(settle)).Do(t.Context(), nothing),
 			} {
 				require.ErrorIs(t, err, rlock.ErrNotAcquired)
 				require.ErrorContains(t, err, "no TTL")

@@ -50,18 +50,17 @@ func TestUnacknowledgedAcquireLeavesNothing(t *testing.T) {
 
 		defer stall(t, env, inSlot(env, ""))()
 		var failures []parked
-		for _, p := range primitives {
-			if key := inSlot(env, p.name); p.leased {
-				failures = append(failures, parked{primitive: p, key: key, done: harness.Go(func() error {
-					_, err := p.block(t.Context(), c, key)
-					return err
-				})})
-			}
+		for _, p := range leased {
+			key := inSlot(env, p.Name)
+			failures = append(failures, parked{Primitive: p, key: key, done: harness.Go(func() error {
+				_, err := tryHold(t.Context(), p, c, key)
+				return err
+			})})
 		}
 		for _, p := range failures {
-			requireShortfall(t, harness.Await(t, p.name+" fails", p.done), p.name)
-			harness.Within(t, harness.Promptly, p.name+" is free", func() bool {
-				release, err := p.block(t.Context(), other, p.key)
+			requireShortfall(t, harness.Await(t, p.Name+" fails", p.done), p.Name)
+			harness.Within(t, harness.Promptly, p.Name+" is free", func() bool {
+				release, err := tryHold(t.Context(), p.Primitive, other, p.key)
 				return err == nil && release(t.Context()) == nil
 			})
 		}
@@ -199,10 +198,8 @@ func TestRetryOnANewConnectionIsNotFalselyAcknowledged(t *testing.T) {
 				return err
 			},
 		}
-		for _, p := range primitives {
-			if p.name == "mutex" || p.name == "setnx" || p.name == "writer" || p.name == "semaphore" {
-				calls[p.name] = func() error { _, err := p.block(t.Context(), c, env.Name(p.name)); return err }
-			}
+		for _, p := range leased {
+			calls[p.Name] = func() error { _, err := tryHold(t.Context(), p, c, env.Name(p.Name)); return err }
 		}
 		for what, call := range calls {
 			// WAIT goes with every acknowledged script, and with no other.

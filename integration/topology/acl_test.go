@@ -84,11 +84,11 @@ func TestUserWithoutChannels(t *testing.T) {
 		deaf := dial(t, documentedUser(t, env, "resetchannels"), prefix, rcoord.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 		waits := map[string]<-chan error{}
 		var releases []release
-		for _, p := range primitives {
-			release, err := p.block(t.Context(), full, p.name)
+		for _, p := range waiting {
+			release, err := p.Shut(t.Context(), full, p.Name)
 			require.NoError(t, err)
 			releases = append(releases, release)
-			waits[p.name] = harness.Go(func() error { return p.wait(t.Context(), deaf, p.name) })
+			waits[p.Name] = harness.Go(func() error { return pass(t.Context(), p, deaf, p.Name) })
 		}
 		harness.Eventually(t, "the client says that it cannot subscribe", func() bool { return log.Count("cannot SUBSCRIBE") > 0 })
 		for _, release := range releases {

@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rcountdown"
 )
@@ -38,7 +40,8 @@ func TestWaitersIgnoreTheSameNamesInAnotherDatabase(t *testing.T) {
 		require.True(t, set)
 		require.NoError(t, end(t.Context()))
 	}
-	harness.Never(t, 500*time.Millisecond, "the latch's wait ends", all[len(all)-1].done)
+	atLatch := slices.IndexFunc(all, func(p parked) bool { return p.Primitive == primitives.Latch })
+	harness.Never(t, 500*time.Millisecond, "the latch's wait ends", all[atLatch].done)
 	releaseAll(t, all)
 }
 

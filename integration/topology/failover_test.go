@@ -100,7 +100,7 @@ func TestWaitersProgressAfterAMove(t *testing.T) {
 		all := parkAll(t, s.Env, holder, waiter, inSlot(s.Env, ""))
 		for _, p := range all {
 			// Only a call that has had an answer rides out an outage.
-			harness.Eventually(t, p.name+" waits", func() bool { return waiterLink.Count(proxy.Touching(p.key)) > 1 })
+			harness.Eventually(t, p.Name+" waits", func() bool { return waiterLink.Count(proxy.Touching(p.key)) > 1 })
 		}
 
 		promoted := s.happen()

@@ -31,12 +31,10 @@ func oneConnection(option *rueidis.ClientOption) { option.PipelineMultiplex = -1
 func holdEach(t *testing.T, env *harness.Env, c *rcoord.Client) (releaseEach func()) {
 	t.Helper()
 	releases := map[string]release{}
-	for _, p := range primitives {
-		if p.leased {
-			var err error
-			releases[p.name], err = p.block(t.Context(), c, env.Name(p.name))
-			require.NoError(t, err, p.name)
-		}
+	for _, p := range leased {
+		var err error
+		releases[p.Name], err = tryHold(t.Context(), p, c, env.Name(p.Name))
+		require.NoError(t, err, p.Name)
 	}
 	return func() {
 		t.Helper()

@@ -2,7 +2,6 @@ package topology_test
 
 import (
 	"context"
-	"errors"
 	"testing"
 	"time"
 
@@ -10,99 +9,40 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rcountdown"
-	"github.com/rcoord/rcoord/rleader"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rsemaphore"
 	"github.com/rcoord/rcoord/rwatch"
 )
 
-// release ends what a primitive's block began.
+// release ends a hold, or lets waiters in.
 type release = func(context.Context) error
 
-// primitive is something that one client can make another wait for.
-type primitive struct {
-	name   string
-	leased bool
-	// block makes wait wait, until its result is called. It does not wait itself.
-	block func(ctx context.Context, c *rcoord.Client, name string) (release, error)
-	// wait gives up what it gets.
-	wait func(ctx context.Context, c *rcoord.Client, name string) error
+var (
+	waiting = primitives.With(primitives.Waits)
+	leased  = primitives.With(primitives.Leased)
+)
+
+// tryHold takes the hold that makes a leased primitive's callers wait. It does not wait itself.
+func tryHold(ctx context.Context, p *primitives.Primitive, c *rcoord.Client, name string) (release, error) {
+	h, err := p.Rival().Open(c, name).TryLock(ctx)
+	return h.Unlock, err
 }
 
-type locker interface {
-	TryLock(context.Context) (context.Context, *rlock.Hold, error)
-	Do(context.Context, func(context.Context) error) error
-}
-
-func lockPrimitive[L locker](name string, open func(*rcoord.Client, string, ...rlock.Option) L) primitive {
-	return primitive{
-		name: name, leased: true,
-		block: func(ctx context.Context, c *rcoord.Client, name string) (release, error) {
-			_, hold, err := open(c, name).TryLock(ctx)
-			return hold.Unlock, err
-		},
-		wait: func(ctx context.Context, c *rcoord.Client, name string) error { return open(c, name).Do(ctx, nothing) },
+// pass waits until it is let in, and gives back a leased hold. A Counter's unit stays taken.
+func pass(ctx context.Context, p *primitives.Primitive, c *rcoord.Client, name string) error {
+	if p.Is(primitives.Leased) {
+		return p.Open(c, name).Do(ctx, nothing)
 	}
-}
-
-func (p primitive) waitingAs(wait func(context.Context, *rcoord.Client, string) error) primitive {
-	p.wait = wait
-	return p
-}
-
-var primitives = []primitive{
-	lockPrimitive("mutex", rlock.New),
-	lockPrimitive("fair", rlock.NewFair),
-	lockPrimitive("setnx", rlock.NewSetNX),
-	lockPrimitive("writer", rlock.NewRW),
-	lockPrimitive("reader", rlock.NewRW).waitingAs(func(ctx context.Context, c *rcoord.Client, name string) error {
-		return rlock.NewRW(c, name).RDo(ctx, nothing)
-	}),
-	lockPrimitive("multi", func(c *rcoord.Client, name string, _ ...rlock.Option) *rlock.Multi {
-		return rlock.All(rlock.New(c, name+"1"), rlock.New(c, name+"2"))
-	}),
-	lockPrimitive("leader", rlock.New).waitingAs(func(ctx context.Context, c *rcoord.Client, name string) error {
-		return rleader.New(c, name).Run(ctx, nothing)
-	}),
-	{
-		name: "semaphore", leased: true,
-		block: func(ctx context.Context, c *rcoord.Client, name string) (release, error) {
-			_, permit, err := rsemaphore.New(c, name, 2).TryAcquire(ctx, 2)
-			return permit.Release, err
-		},
-		wait: func(ctx context.Context, c *rcoord.Client, name string) error {
-			return rsemaphore.New(c, name, 2).Do(ctx, 1, nothing)
-		},
-	},
-	{
-		name: "counter",
-		block: func(ctx context.Context, c *rcoord.Client, name string) (release, error) {
-			counter := rsemaphore.NewCounter(c, name)
-			_, err := counter.TrySet(ctx, 1)
-			return func(ctx context.Context) error { return counter.Release(ctx, 1) }, errors.Join(err, counter.TryAcquire(ctx, 1))
-		},
-		wait: func(ctx context.Context, c *rcoord.Client, name string) error {
-			return rsemaphore.NewCounter(c, name).Acquire(ctx, 1)
-		},
-	},
-	{
-		name: "latch",
-		block: func(ctx context.Context, c *rcoord.Client, name string) (release, error) {
-			latch := rcountdown.New(c, name)
-			_, err := latch.TrySetCount(ctx, 1)
-			return latch.CountDown, err
-		},
-		wait: func(ctx context.Context, c *rcoord.Client, name string) error {
-			return rcountdown.New(c, name).Wait(ctx)
-		},
-	},
+	_, err := p.Open(c, name).Lock(ctx)
+	return err
 }
 
 // parked is a call that waits for a primitive.
 type parked struct {
-	primitive
+	*primitives.Primitive
 	key     string
 	release release
 	done    <-chan error
@@ -113,15 +53,15 @@ func parkAll(t *testing.T, env *harness.Env, holder, waiter *rcoord.Client, stem
 	t.Helper()
 	env.AllowKeys("counter")
 	var all []parked
-	for _, p := range primitives {
-		key := stem + p.name
-		release, err := p.block(t.Context(), holder, key)
-		require.NoError(t, err, p.name)
-		all = append(all, parked{p, key, release, harness.Go(func() error { return p.wait(t.Context(), waiter, key) })})
+	for _, p := range waiting {
+		key := stem + p.Name
+		release, err := p.Shut(t.Context(), holder, key)
+		require.NoError(t, err, p.Name)
+		all = append(all, parked{p, key, release, harness.Go(func() error { return pass(t.Context(), p, waiter, key) })})
 	}
 	harness.Never(t, 200*time.Millisecond, "a waiter returns before the release", all[len(all)-1].done)
 	for _, p := range all {
-		require.Empty(t, p.done, "%s returned before the release", p.name)
+		require.Empty(t, p.done, "%s returned before the release", p.Name)
 	}
 	return all
 }
@@ -131,12 +71,12 @@ func releaseAll(t *testing.T, all []parked) {
 	t.Helper()
 	released := make([]<-chan error, len(all))
 	for i, p := range all {
-		require.Empty(t, p.done, "%s returned before the release", p.name)
+		require.Empty(t, p.done, "%s returned before the release", p.Name)
 		released[i] = harness.Go(func() error { return p.release(t.Context()) })
 	}
 	for i, p := range all {
-		require.NoError(t, harness.Await(t, "release of "+p.name, released[i]), p.name)
-		require.NoError(t, harness.Await(t, p.name+" is in", p.done), p.name)
+		require.NoError(t, harness.Await(t, "release of "+p.Name, released[i]), p.Name)
+		require.NoError(t, harness.Await(t, p.Name+" is in", p.done), p.Name)
 	}
 }
 
@@ -212,6 +152,10 @@ func useRest(t *testing.T, env *harness.Env, c *rcoord.Client) {
 	available, err := sem.CachedAvailable(ctx)
 	require.NoError(t, err)
 	require.EqualValues(t, 3, available)
+
+	set, err := rsemaphore.NewCounter(c, "counter-set").TrySet(ctx, 1)
+	require.NoError(t, err)
+	require.True(t, set)
 
 	latch := rcountdown.New(c, "aborted", rcountdown.WithTTL(time.Minute))
 	_, err = latch.TrySetCount(ctx, 2)

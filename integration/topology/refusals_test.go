@@ -12,6 +12,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/harness"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/proxy"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/rlock"
@@ -106,23 +107,17 @@ func TestCounterAcquireThatFailedTakesNothingLater(t *testing.T) {
 
 func TestFullServerServesEveryGoroutineThatWaits(t *testing.T) {
 	t.Parallel()
-	type doer = func(context.Context, func(context.Context) error) error
-	for kind, open := range map[string]func(*rcoord.Client, string) doer{
-		"mutex":  func(c *rcoord.Client, name string) doer { return rlock.New(c, name).Do },
-		"fair":   func(c *rcoord.Client, name string) doer { return rlock.NewFair(c, name).Do },
-		"setnx":  func(c *rcoord.Client, name string) doer { return rlock.NewSetNX(c, name).Do },
-		"writer": func(c *rcoord.Client, name string) doer { return rlock.NewRW(c, name).Do },
-	} {
-		t.Run(kind, func(t *testing.T) {
+	for _, p := range primitives.With(primitives.Fenced).Without(primitives.SeveralKeys) {
+		t.Run(p.Name, func(t *testing.T) {
 			t.Parallel()
 			env := alone(t, "maxmemory-policy noeviction")
 			c, link := env.Proxied(quiet)
 			name := env.Name("lock")
 			var waiters []<-chan error
-			require.NoError(t, open(env.Client(), name)(t.Context(), func(context.Context) error {
+			require.NoError(t, p.Open(env.Client(), name).Do(t.Context(), func(context.Context) error {
 				for range 3 {
 					waiters = append(waiters, harness.Go(func() error {
-						return open(c, name)(t.Context(), func(context.Context) error {
+						return p.Open(c, name).Do(t.Context(), func(context.Context) error {
 							time.Sleep(20 * time.Millisecond) // Longer than a client's turn.
 							return nil
 						})

@@ -9,33 +9,15 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
-	"github.com/rcoord/rcoord/rcountdown"
-	"github.com/rcoord/rcoord/rlock"
-	"github.com/rcoord/rcoord/rsemaphore"
 )
 
 // cachedOpen reads from the cache whether p would let a caller in.
 func (w *world) cachedOpen(p primitive, c *client) (bool, error) {
-	switch p {
-	case semaphore:
-		n, err := rsemaphore.New(c.Client, name, 2).CachedAvailable(w.ctx)
-		return n > 0, err
-	case counter:
-		n, err := rsemaphore.NewCounter(c.Client, name).CachedAvailable(w.ctx)
-		return n > 0, err
-	case latch:
-		n, err := rcountdown.New(c.Client, name).CachedCount(w.ctx)
-		return n == 0, err
-	case setNX:
-		locked, err := rlock.NewSetNX(c.Client, name).CachedLocked(w.ctx)
-		return !locked, err
-	}
-	locked, err := rlock.New(c.Client, name).CachedLocked(w.ctx)
-	return !locked, err
+	return p.Open(c.Client, name).CachedOpen(w.ctx)
 }
 
 func TestCachedReadsLagASecondAtMost(t *testing.T) {
-	each(t, []primitive{lock, setNX, semaphore, counter, latch}, func(t *testing.T, p primitive) {
+	each(t, cached, func(t *testing.T, p primitive) {
 		bubbles(t, []string{"healthy", "invalidation lost", "black hole"}, func(w *world, link string) {
 			open, c := w.shut(p, w.client(), name), w.client()
 			requireRead := func(want bool) {
@@ -45,7 +27,7 @@ func TestCachedReadsLagASecondAtMost(t *testing.T) {
 				require.Equal(w, want, got)
 			}
 			requireRead(false)
-			cached := time.Now()
+			readAt := time.Now()
 			if c.DropPushes(link != "healthy"); link == "black hole" {
 				c.BlackHole()
 			}
@@ -53,7 +35,7 @@ func TestCachedReadsLagASecondAtMost(t *testing.T) {
 			time.Sleep(roundTrip)
 			requireRead(link == "healthy")
 
-			time.Sleep(time.Until(cached.Add(time.Second)))
+			time.Sleep(time.Until(readAt.Add(time.Second)))
 			if link == "black hole" {
 				require.ErrorIs(w, errorOf(w.cachedOpen(p, c)), rcoord.ErrUnavailable)
 			} else {
@@ -64,7 +46,7 @@ func TestCachedReadsLagASecondAtMost(t *testing.T) {
 }
 
 func TestCachedReadSharesNoReadThatIsOverASecondOld(t *testing.T) {
-	bubbles(t, []primitive{lock, setNX, semaphore, counter, latch}, func(w *world, p primitive) {
+	bubbles(t, cached, func(w *world, p primitive) {
 		open, c := w.shut(p, w.client(), name), w.client()
 		require.NoError(w, errorOf(w.cachedOpen(p, c)))
 		time.Sleep(time.Second)
@@ -87,7 +69,7 @@ func muteCache(c *client) {
 }
 
 func TestCachedReadsAreServedThoughTheirConnectionDiesSilently(t *testing.T) {
-	each(t, []primitive{lock, setNX, semaphore, counter, latch}, func(t *testing.T, p primitive) {
+	each(t, cached, func(t *testing.T, p primitive) {
 		bubble(t, func(w *world) {
 			open, c := w.shut(p, w.client(), name), w.client()
 			muteCache(c)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rlock"
@@ -16,7 +17,7 @@ import (
 func TestCloseLetsAReleaseOnItsWayFinish(t *testing.T) {
 	bubbles(t, ownerships, func(w *world, o ownership) {
 		c := w.clientThat(o)
-		held := w.take(lock, c)
+		held := w.take(primitives.Lock, c)
 		c.SetLatency(300*ms, 300*ms)
 		releasing := start(func() error { return held.release(w.ctx) })
 		time.Sleep(ms)
@@ -31,7 +32,7 @@ func TestUnlockAfterClose(t *testing.T) {
 		bubbles(t, ownerships, func(w *world, o ownership) {
 			c := w.clientThat(o)
 			held := w.take(p, c)
-			rival := w.queue(p.rival(), w.client())
+			rival := w.queue(p.Rival(), w.client())
 			require.NoError(w, c.Close())
 			w.notFor(5*time.Second, "the rival is in", rival.done)
 			require.NoError(w, held.release(w.ctx))
@@ -49,7 +50,7 @@ func TestCloseLetsAReleaseThatIsOnItsWayFinish(t *testing.T) {
 		c := w.client()
 		var holds []*hold
 		for _, name := range []string{"first", "second", "third"} {
-			holds = append(holds, w.in(settled, lock.start(w.ctx, c, name, 0)))
+			holds = append(holds, w.in(settled, startAcquire(w.ctx, primitives.Lock, c, name)))
 		}
 		c.SetLatency(virtual.Latency, 600*ms)
 		var releases []*call
@@ -92,7 +93,7 @@ func TestDoThatCloseHasEndedReportsNoDoubt(t *testing.T) {
 func TestCloseFailsWaitersPromptlyAndFreesNoLock(t *testing.T) {
 	bubbles(t, leased, func(w *world, p primitive) {
 		c := w.client()
-		h, waiting := w.take(p, c), w.queue(p.rival(), c)
+		h, waiting := w.take(p, c), w.queue(p.Rival(), c)
 		require.NoError(w, w.returns(promptly, start(c.Close)))
 		require.ErrorIs(w, w.returns(0, waiting), rcoord.ErrClosed)
 		require.ErrorIs(w, context.Cause(h), rcoord.ErrClosed)
@@ -122,7 +123,7 @@ func TestCloseReturnsWithin3sOnASilentLink(t *testing.T) {
 	each(t, waitable, func(t *testing.T, p primitive) {
 		bubbles(t, []time.Duration{0, 2 * time.Second, 12 * time.Second}, func(w *world, silence time.Duration) {
 			c := w.client()
-			w.in(settled, lock.start(w.ctx, c, "held", 0))
+			w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "held"))
 			w.shut(p, w.client(), name)
 			waiting := w.queue(p, c)
 			c.BlackHole()
@@ -145,8 +146,8 @@ func TestCloseReturnsWithin3sOnASilentLinkWhateverIsInUse(t *testing.T) {
 				opts = append(opts, rcoord.WithReplicaAck(1, time.Second))
 			}
 			c := w.client(append(opts, rcoord.WithWatchdogTTL(3*time.Second))...)
-			w.take(lock, c)
-			w.queue(fair, c)
+			w.take(primitives.Lock, c)
+			w.queue(primitives.Fair, c)
 			if use == "subscription" {
 				require.NoError(w, errorOf(pubsub.New(c.Client, "topic").Subscribe(w.ctx)))
 			}
@@ -165,12 +166,12 @@ func TestCloseReturnsWithin3sOnASilentLinkWithEverythingInUse(t *testing.T) {
 		bubbles(t, []time.Duration{0, 2500 * ms}, func(w *world, silence time.Duration) { // By then it is dialling again.
 			other, c := w.client(), w.clientThat(o, rcoord.WithWatchdogTTL(3*time.Second))
 			for _, p := range leased {
-				w.in(settled, p.start(w.ctx, c, "held "+string(p), 0))
+				w.in(settled, startAcquire(w.ctx, p, c, "held "+p.Name))
 			}
 			var waiters []*call
 			for _, p := range waitable {
-				w.shut(p, other, string(p))
-				waiting := p.start(w.ctx, c, string(p), 0)
+				w.shut(p, other, p.Name)
+				waiting := startAcquire(w.ctx, p, c, p.Name)
 				w.notFor(settled, "the call returns", waiting.done)
 				waiters = append(waiters, waiting)
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rleader"
@@ -38,8 +39,8 @@ func TestPublishIsNotRepeatedWhenItsConnectionReachesItsLifetime(t *testing.T) {
 
 func TestHoldsAndWaitsOutlastTheLifetimeOfConnections(t *testing.T) {
 	bubble(t, func(w *world) {
-		held := w.take(lock, w.mortal())
-		waiting := w.queue(lock, w.mortal())
+		held := w.take(primitives.Lock, w.mortal())
+		waiting := w.queue(primitives.Lock, w.mortal())
 		w.notFor(2*lease+lifetime/2, "the hold ends", held.Done())
 		require.NoError(w, held.release(w.ctx))
 		w.in(promptly, waiting)
@@ -53,7 +54,7 @@ func TestClientThatStartedInAnOutageIsElectedSoonAfterIt(t *testing.T) {
 		began := time.Now()
 		c := w.open(link, link.Option(), rcoord.WithBackgroundConnect())
 		require.LessOrEqual(w, time.Since(began), time.Second)
-		require.ErrorIs(w, w.returns(settled, lock.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+		require.ErrorIs(w, w.returns(settled, startAcquire(w.ctx, primitives.Lock, c, name)), rcoord.ErrUnavailable)
 		campaign := start(func() error { return rleader.New(c.Client, name).Run(w.ctx, nothing) })
 		w.notFor(time.Minute, "the campaign ends", campaign.done)
 		end()

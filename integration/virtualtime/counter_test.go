@@ -9,38 +9,46 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rsemaphore"
 )
+
+// requireOnlyTheLivingTake has c, whose earlier call has failed, wait behind first. Of three units
+// that other then adds, the failed call must take none.
+func (w *world) requireOnlyTheLivingTake(c, other *client, first *call) {
+	w.Helper()
+	next := w.queue(primitives.Counter, c)
+	require.NoError(w, rsemaphore.NewCounter(other.Client, name).Release(w.ctx, 3))
+	w.in(heartbeat, first)
+	w.in(heartbeat, next)
+	require.Equal(w, "1", w.text(name))
+}
 
 // The first waiter keeps the queue alive, and with it the ticket behind.
 func TestWaiterThatGaveUpInALongOutageTakesNothingAfterIt(t *testing.T) {
 	bubble(t, func(w *world) {
 		c, other := w.client(), w.client()
-		first := w.queue(counter, other)
+		first := w.queue(primitives.Counter, other)
 		ctx, cancel := context.WithCancel(w.ctx)
-		quitter := counter.start(ctx, c, name, 0)
+		quitter := startAcquire(ctx, primitives.Counter, c, name)
 		w.notFor(settled, "the call returns", quitter.done)
 		c.Cut()
 		cancel()
 		require.Error(w, w.returns(promptly, quitter))
 		time.Sleep(11 * time.Minute)
 		c.Heal()
-		next := w.queue(counter, c)
-		require.NoError(w, rsemaphore.NewCounter(other.Client, name).Release(w.ctx, 3))
-		w.in(heartbeat, first)
-		w.in(heartbeat, next)
-		require.Equal(w, "1", w.text(name))
+		w.requireOnlyTheLivingTake(c, other, first)
 	})
 }
 
 func TestJoinThatWentUnansweredBeforeALongOutageTakesNothingAfterIt(t *testing.T) {
 	bubble(t, func(w *world) {
 		c, other := w.client(), w.client()
-		first := w.queue(counter, other)
+		first := w.queue(primitives.Counter, other)
 		require.NoError(w, errorOf(rsemaphore.NewCounter(c.Client, name).Available(w.ctx)))
 		c.SetLatency(ms, 500*ms)
-		quitter := counter.start(w.ctx, c, name, 0)
+		quitter := startAcquire(w.ctx, primitives.Counter, c, name)
 		w.notFor(settled, "the call returns", quitter.done)
 		require.Equal(w, 2, w.waiters())
 		c.Cut()
@@ -48,20 +56,16 @@ func TestJoinThatWentUnansweredBeforeALongOutageTakesNothingAfterIt(t *testing.T
 		time.Sleep(11 * time.Minute)
 		c.SetLatency(ms, ms)
 		c.Heal()
-		next := w.queue(counter, c)
-		require.NoError(w, rsemaphore.NewCounter(other.Client, name).Release(w.ctx, 3))
-		w.in(heartbeat, first)
-		w.in(heartbeat, next)
-		require.Equal(w, "1", w.text(name))
+		w.requireOnlyTheLivingTake(c, other, first)
 	})
 }
 
 func TestFailedCounterAcquireGivesBackAfterAnOutageOfUnderAMinute(t *testing.T) {
 	bubbles(t, []outage{blackHole, cut}, func(w *world, o outage) {
 		c := w.client()
-		w.shut(counter, c, name)()
+		w.shut(primitives.Counter, c, name)()
 		trap := c.Trap(virtual.MuteReply, virtual.Script(name))
-		failing := counter.start(w.ctx, c, name, 0)
+		failing := startAcquire(w.ctx, primitives.Counter, c, name)
 		trap.Request()
 		end := w.begin(o, c)
 		time.Sleep(58 * time.Second)
@@ -75,7 +79,7 @@ func TestFailedCounterAcquireGivesBackAfterAnOutageOfUnderAMinute(t *testing.T) 
 
 func TestDeadWaitersDelayACountersLivingBy7sAtMost(t *testing.T) {
 	bubble(t, func(w *world) {
-		open := w.shut(counter, w.client(), name)
+		open := w.shut(primitives.Counter, w.client(), name)
 		var doomed []*client
 		for range 8 {
 			c := w.client()
@@ -83,7 +87,7 @@ func TestDeadWaitersDelayACountersLivingBy7sAtMost(t *testing.T) {
 			start(func() error { return rsemaphore.NewCounter(c.Client, name).Acquire(w.ctx, 100) })
 		}
 		time.Sleep(settled)
-		waiting := w.queue(counter, w.client())
+		waiting := w.queue(primitives.Counter, w.client())
 		open()
 		w.notFor(lease, "the last overtakes the living", waiting.done)
 		for _, c := range doomed {
@@ -96,7 +100,7 @@ func TestDeadWaitersDelayACountersLivingBy7sAtMost(t *testing.T) {
 func TestFailedCounterAcquireTakesNothingLater(t *testing.T) {
 	bubbles(t, []time.Duration{65 * time.Second, 10 * time.Minute}, func(w *world, length time.Duration) {
 		c, other := w.client(), w.client()
-		first := w.queue(counter, other) // It keeps the queue alive.
+		first := w.queue(primitives.Counter, other) // It keeps the queue alive.
 		ctx, cancel := context.WithCancel(w.ctx)
 		failing := start(func() error { return rsemaphore.NewCounter(c.Client, name).Acquire(ctx, 40) })
 		w.notFor(settled, "the call returns", failing.done)
@@ -106,7 +110,7 @@ func TestFailedCounterAcquireTakesNothingLater(t *testing.T) {
 		time.Sleep(length)
 		c.Heal()
 
-		next := w.queue(counter, c)
+		next := w.queue(primitives.Counter, c)
 		require.NoError(w, rsemaphore.NewCounter(other.Client, name).Release(w.ctx, 100))
 		w.in(heartbeat, first)
 		w.in(heartbeat, next)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/model"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rlock"
@@ -123,7 +124,7 @@ func (e *endpoint) soon(try func() error) {
 func TestLocksFollowAMovingAddress(t *testing.T) {
 	acrossSwitchovers(t, func(e *endpoint) {
 		c := e.client()
-		held := e.take(lock, c)
+		held := e.take(primitives.Lock, c)
 		time.Sleep(9 * time.Second)
 		e.move()
 		e.soon(func() error { return rlock.New(c.Client, time.Now().String()).TryDo(e.ctx, nothing) })
@@ -135,8 +136,8 @@ func TestLocksFollowAMovingAddress(t *testing.T) {
 func TestWaitersFollowAMovingAddress(t *testing.T) {
 	acrossSwitchovers(t, func(e *endpoint) {
 		holder, waiter := e.client(), e.client()
-		held := e.take(lock, holder)
-		waiting := e.queue(lock, waiter)
+		held := e.take(primitives.Lock, holder)
+		waiting := e.queue(primitives.Lock, waiter)
 		e.move()
 		began, releasing := time.Now(), start(func() error { return held.release(e.ctx) })
 		held = e.in(e.limit(), waiting)
@@ -146,7 +147,7 @@ func TestWaitersFollowAMovingAddress(t *testing.T) {
 		// Grants come by message again, not by heartbeat.
 		time.Sleep(e.limit() - time.Since(began))
 		require.NoError(e, held.release(e.ctx))
-		held, waiting = e.take(lock, holder), e.queue(lock, waiter)
+		held, waiting = e.take(primitives.Lock, holder), e.queue(primitives.Lock, waiter)
 		require.NoError(e, held.release(e.ctx))
 		e.in(promptly, waiting)
 	})

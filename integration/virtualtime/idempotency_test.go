@@ -81,7 +81,7 @@ func TestLateCopyOfAnAcquireTakesNothing(t *testing.T) {
 		bubbles(t, delays, func(w *world, delay time.Duration) {
 			c := w.client()
 			first := c.Trap(virtual.HoldRequestAndBreak, virtual.Script(name))
-			require.NoError(w, w.in(time.Second, p.start(w.ctx, c, name, 0)).release(w.ctx))
+			require.NoError(w, w.in(time.Second, startAcquire(w.ctx, p, c, name)).release(w.ctx))
 			w.deliverAfter(delay, first)
 			require.Zero(w, w.left(name))
 		})
@@ -95,7 +95,7 @@ func TestLateAcquireWhoseCallerGaveUpTakesNothing(t *testing.T) {
 			only := c.Trap(virtual.HoldRequest, virtual.Script(name))
 			ctx, cancel := context.WithTimeout(w.ctx, 500*ms)
 			defer cancel()
-			require.ErrorIs(w, w.returns(1500*ms, p.start(ctx, c, name, 0)), rcoord.ErrUnavailable)
+			require.ErrorIs(w, w.returns(1500*ms, startAcquire(ctx, p, c, name)), rcoord.ErrUnavailable)
 			w.deliverAfter(delay, only)
 			require.Zero(w, w.left(name))
 		})

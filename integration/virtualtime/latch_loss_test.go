@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/rcountdown"
@@ -253,10 +254,10 @@ func subscribing(args []string) bool { return args[0] == "SUBSCRIBE" }
 
 func TestLatchThatIsLostAsItsWaiterSubscribesDoesNotOpen(t *testing.T) {
 	bubble(t, func(w *world) {
-		w.shut(latch, w.client(), name)
+		w.shut(primitives.Latch, w.client(), name)
 		c := w.client()
 		subscription := c.Trap(virtual.HoldRequest, subscribing)
-		waiting := latch.start(w.ctx, c, name, 0)
+		waiting := startAcquire(w.ctx, primitives.Latch, c, name)
 		subscription.Request() // It has seen the count running.
 		c.Cut()
 		w.notFor(20*time.Second, "the call returns", waiting.done)
@@ -268,12 +269,12 @@ func TestLatchThatIsLostAsItsWaiterSubscribesDoesNotOpen(t *testing.T) {
 
 func TestLatchWaitThatEndsAsItSubscribesIsNotAcquired(t *testing.T) {
 	bubble(t, func(w *world) {
-		w.shut(latch, w.client(), name)
+		w.shut(primitives.Latch, w.client(), name)
 		c := w.client()
 		c.Trap(virtual.HoldRequest, subscribing)
 		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
 		defer cancel()
-		err := w.returns(time.Second, latch.start(ctx, c, name, 0))
+		err := w.returns(time.Second, startAcquire(ctx, primitives.Latch, c, name))
 		require.ErrorIs(w, err, context.DeadlineExceeded)
 		require.ErrorIs(w, err, rcoord.ErrNotAcquired)
 	})
@@ -282,7 +283,7 @@ func TestLatchWaitThatEndsAsItSubscribesIsNotAcquired(t *testing.T) {
 func TestLatchFailsItsWaitersWhenItExpires(t *testing.T) {
 	bubble(t, func(w *world) {
 		require.NoError(w, errorOf(rcountdown.New(w.client().Client, name, rcountdown.WithTTL(5500*ms)).TrySetCount(w.ctx, 1)))
-		waiting := w.queue(latch, w.client())
+		waiting := w.queue(primitives.Latch, w.client())
 		w.notFor(w.left(name)-ms, "the wait ends", waiting.done)
 		require.ErrorIs(w, w.returns(100*ms, waiting), rcountdown.ErrExpired)
 	})

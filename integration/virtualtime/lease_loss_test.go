@@ -9,6 +9,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/model"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 )
 
@@ -46,7 +47,7 @@ func TestLossIsAnnouncedFirstThoughRepliesAreSlow(t *testing.T) {
 		c := w.client()
 		require.NoError(w, w.take(p, c).release(w.ctx))
 		c.SetLatency(virtual.Latency, 450*ms)
-		h := w.in(3*time.Second, p.start(w.ctx, c, name, 0))
+		h := w.in(3*time.Second, startAcquire(w.ctx, p, c, name))
 		w.notFor(lease+lease/6, "the hold ends", h.Done())
 		c.BlackHole()
 		w.requireLostInTime(h, lease)
@@ -75,8 +76,8 @@ func TestUnacknowledgedHoldIsLostAsItsLeaseEnds(t *testing.T) {
 }
 
 func TestFixedLeaseIsLostJustBeforeItEnds(t *testing.T) {
-	bubbles(t, leased, func(w *world, p primitive) {
-		h := w.in(settled, p.start(w.ctx, w.client(), name, 10*time.Second))
+	bubbles(t, withHandle, func(w *world, p primitive) {
+		h := w.in(settled, startAcquire(w.ctx, p, w.client(), name, primitives.Fixed(10*time.Second)))
 		w.notFor(9750*ms, "the hold ends", h.Done())
 		require.NoError(w, h.extend(w.ctx, 5*time.Second))
 		w.notFor(4800*ms, "the extended hold ends", h.Done())
@@ -96,18 +97,16 @@ func TestHandedOverHoldIsLostWithin3sOfAnOutageThatBeginsAtOnce(t *testing.T) {
 }
 
 func TestRemovedKeyEndsAOneSecondOldHoldWithin250ms(t *testing.T) {
-	each(t, leased, func(t *testing.T, p primitive) {
-		bubbles(t, []time.Duration{0, time.Hour}, func(w *world, fixed time.Duration) {
-			c := w.client()
-			// The second comes just after a renewal, which invalidates the key too.
-			for _, age := range []time.Duration{time.Second, lease/3 + promptly} {
-				h := w.in(settled, p.start(w.ctx, c, name, fixed))
-				w.notFor(age, "the hold ends", h.Done())
-				w.server.Do("DEL", name)
-				w.within(250*ms, "the holder hears", h.Done())
-				require.ErrorIs(w, context.Cause(h), rcoord.ErrLost)
-			}
-		})
+	eachLease(t, leased.Without(primitives.SeveralKeys), time.Hour, func(w *world, p primitive, fixed []primitives.Option) {
+		c := w.client()
+		// The second comes just after a renewal, which invalidates the key too.
+		for _, age := range []time.Duration{time.Second, lease/3 + promptly} {
+			h := w.in(settled, startAcquire(w.ctx, p, c, name, fixed...))
+			w.notFor(age, "the hold ends", h.Done())
+			w.server.Do("DEL", name)
+			w.within(250*ms, "the holder hears", h.Done())
+			require.ErrorIs(w, context.Cause(h), rcoord.ErrLost)
+		}
 	})
 }
 
@@ -121,10 +120,10 @@ func TestWithoutTrackingARemovedKeyEndsAHoldAtItsNextRenewal(t *testing.T) {
 }
 
 func TestFixedHoldWithoutTrackingHearsOfItsRemovalWithin10s(t *testing.T) {
-	bubbles(t, leased, func(w *world, p primitive) {
+	bubbles(t, withHandle.Without(primitives.SeveralKeys), func(w *world, p primitive) {
 		c := w.connect(false)
 		for _, age := range []time.Duration{0, 10*time.Second + promptly, 95 * time.Second} {
-			h := w.in(settled, p.start(w.ctx, c, name, time.Hour))
+			h := w.in(settled, startAcquire(w.ctx, p, c, name, primitives.Fixed(time.Hour)))
 			w.notFor(age, "the hold ends", h.Done())
 			w.server.Do("DEL", name)
 			w.within(10*time.Second+promptly, "the holder hears", h.Done())

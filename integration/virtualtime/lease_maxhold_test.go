@@ -8,23 +8,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
-	"github.com/rcoord/rcoord/rsemaphore"
 )
 
 func TestMaxHoldEndsAHoldAndItsRenewals(t *testing.T) {
 	const limit = 95 * time.Second
-	bubbles(t, []primitive{lock, reader, setNX, semaphore}, func(w *world, p primitive) {
-		c, option := w.client().Client, rlock.WithMaxHold(limit)
-		do := map[primitive]func(context.Context, func(context.Context) error) error{
-			lock: rlock.New(c, name, option).Do, reader: rlock.NewRW(c, name, option).RDo, setNX: rlock.NewSetNX(c, name, option).Do,
-			semaphore: func(ctx context.Context, fn func(context.Context) error) error {
-				return rsemaphore.New(c, name, 2, rsemaphore.WithMaxHold(limit)).Do(ctx, 2, fn)
-			},
-		}[p]
-		err := do(w.ctx, func(held context.Context) error {
+	bubbles(t, stored, func(w *world, p primitive) {
+		err := p.Open(w.client().Client, name, primitives.MaxHold(limit)).Do(w.ctx, func(held context.Context) error {
 			began := time.Now()
-			rival := w.queue(p.rival(), w.client())
+			rival := w.queue(p.Rival(), w.client())
 			w.within(limit, "the hold ends", held.Done())
 			require.Equal(w, limit, time.Since(began))
 			require.ErrorIs(w, context.Cause(held), rcoord.ErrLost)
@@ -41,7 +34,7 @@ func TestUnlockAfterMaxHoldFreesTheLockAtOnce(t *testing.T) {
 	bubble(t, func(w *world) {
 		held, h, err := rlock.New(w.client().Client, name, rlock.WithMaxHold(time.Second)).Lock(w.ctx)
 		require.NoError(w, err)
-		rival := w.queue(lock, w.client())
+		rival := w.queue(primitives.Lock, w.client())
 		<-held.Done()
 		require.ErrorIs(w, h.Unlock(w.ctx), rcoord.ErrLost)
 		w.in(promptly, rival)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 )
 
@@ -30,9 +31,10 @@ func goroutines() int {
 func TestThousandsOfHoldsRideOutA10sStall(t *testing.T) {
 	bubble(t, func(w *world) {
 		c, holds := w.client(), make([]*hold, 3000)
+		rows := stored.With(primitives.Handle) // Any other hold needs a goroutine, and this test counts them.
 		for i := range holds {
 			var err error
-			holds[i], err = stored[i%len(stored)].acquire(w.ctx, c, name+strconv.Itoa(i), 0)
+			holds[i], err = acquire(w.ctx, rows[i%len(rows)], c, name+strconv.Itoa(i))
 			require.NoError(w, err)
 		}
 		// Every renewal falls due in the stall.
@@ -63,7 +65,7 @@ func TestSlowRepliesLoseNoHold(t *testing.T) {
 }
 
 func TestHoldHasOneRenewalInFlight(t *testing.T) {
-	bubbles(t, []primitive{lock, reader, semaphore, setNX}, func(w *world, p primitive) {
+	bubbles(t, stored, func(w *world, p primitive) {
 		c := w.client()
 		h := w.take(p, c)
 		time.Sleep(lease / 2) // The script is loaded by then.
@@ -116,7 +118,7 @@ func TestDefaultLeaseIs30sAndIsRenewedEveryThird(t *testing.T) {
 		require.GreaterOrEqual(w, len(renewals), 11)
 		for i, next := range renewals[1:] {
 			period := next.Sent.Sub(renewals[i].Sent)
-			if p == timestamp && period < 100*ms {
+			if p == primitives.Timestamp && period < 100*ms {
 				continue // A renewal changes the value, which has the holder check its hold.
 			}
 			require.LessOrEqual(w, period, lease/3+promptly)
@@ -147,18 +149,16 @@ func TestHoldSurvivesAnOutageOfTwoThirdsOfItsLeaseLessASecond(t *testing.T) {
 }
 
 func TestHandedOverLeaseIsRaisedAfter50ms(t *testing.T) {
-	each(t, queued, func(t *testing.T, p primitive) {
-		bubbles(t, []time.Duration{0, lease}, func(w *world, fixed time.Duration) {
-			open := w.shut(p, w.client(), name)
-			waiting := p.start(w.ctx, w.client(), name, fixed)
-			time.Sleep(settled)
-			open()
-			w.in(promptly, waiting)
-			if fixed == 0 { // A fixed lease may be raised before the call returns.
-				require.LessOrEqual(w, w.left(name), 3*time.Second)
-			}
-			time.Sleep(50*ms + promptly)
-			require.Greater(w, w.left(name), lease-100*ms)
-		})
+	eachLease(t, queued, lease, func(w *world, p primitive, fixed []primitives.Option) {
+		open := w.shut(p, w.client(), name)
+		waiting := startAcquire(w.ctx, p, w.client(), name, fixed...)
+		time.Sleep(settled)
+		open()
+		w.in(promptly, waiting)
+		if fixed == nil { // A fixed lease may be raised before the call returns.
+			require.LessOrEqual(w, w.left(name), 3*time.Second)
+		}
+		time.Sleep(50*ms + promptly)
+		require.Greater(w, w.left(name), lease-100*ms)
 	})
 }

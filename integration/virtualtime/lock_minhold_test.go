@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -120,10 +121,10 @@ func TestMinHoldSurvivesAResentAcquireWhoseHoldIsLost(t *testing.T) {
 	const short = 1500 * ms
 	leases := map[string]rlock.Option{"fixed": rlock.WithFixedTTL(short), "renewed": rlock.WithWatchdogTTL(short)}
 	each(t, []string{"fixed", "renewed"}, func(t *testing.T, kind string) {
-		bubbles(t, []primitive{lock, fair, setNX, timestamp}, func(w *world, p primitive) {
+		bubbles(t, mutexes, func(w *world, p primitive) {
 			c := w.client()
 			dropped := c.Trap(virtual.DropReply, virtual.Script(name))
-			held, h, err := p.mutex(c, name, leases[kind], rlock.WithMinHold(time.Hour)).TryLock(w.ctx)
+			held, h, err := p.NewMutex(c.Client, name, leases[kind], rlock.WithMinHold(time.Hour)).TryLock(w.ctx)
 			require.NoError(w, err)
 			w.within(0, "the first reply is dropped", dropped.Sprung())
 			require.Greater(w, w.left(name), time.Hour-promptly) // The holder could die now.
@@ -134,7 +135,7 @@ func TestMinHoldSurvivesAResentAcquireWhoseHoldIsLost(t *testing.T) {
 			c.Heal()
 			require.ErrorIs(w, h.Unlock(w.ctx), rcoord.ErrLost)
 			time.Sleep(time.Hour - short - time.Second)
-			require.ErrorIs(w, p.mutex(w.client(), name).TryDo(w.ctx, nothing), rcoord.ErrNotAcquired)
+			require.ErrorIs(w, p.NewMutex(w.client().Client, name).TryDo(w.ctx, nothing), rcoord.ErrNotAcquired)
 		})
 	})
 }
@@ -146,7 +147,7 @@ func TestMinHoldLastsExactly(t *testing.T) {
 			time.Sleep(15 * time.Second)
 			return nil
 		}))
-		waiting := lock.start(w.ctx, w.client(), name, 0)
+		waiting := startAcquire(w.ctx, primitives.Lock, w.client(), name)
 		w.notFor(period-15*time.Second-promptly, "the waiter is in", waiting.done)
 		w.in(promptly+100*ms, waiting)
 	})

@@ -9,13 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rlock"
 )
 
 // waitForAll has c take the member "first", with a minimum hold of an hour, and wait for the other.
 func (w *world) waitForAll(ctx context.Context, c *client) *call {
-	w.take(lock, w.client())
+	w.take(primitives.Lock, w.client())
 	all := rlock.All(rlock.New(c.Client, "first", rlock.WithMinHold(time.Hour)), rlock.New(c.Client, name))
 	waiting := start(func() error { return all.Do(ctx, nothing) })
 	w.notFor(settled, "the call returns", waiting.done)
@@ -66,7 +67,7 @@ func TestAllThatLosesAMemberKeepsTheUnknownOutcomeOfAnother(t *testing.T) {
 func TestAllThatWaitsFailsWhenAnOutageCostsItAMember(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client()
-		w.take(lock, w.client())
+		w.take(primitives.Lock, w.client())
 		all := rlock.All(rlock.New(c.Client, "first"), rlock.New(c.Client, name))
 		waiting := start(func() error { return all.Do(w.ctx, nothing) })
 		w.notFor(settled, "the call returns", waiting.done)
@@ -98,7 +99,7 @@ func TestAllThatKnowsOfAnOutageDoesNotReportBusy(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client()
 		_, before := w.holdOf(rlock.New(w.client().Client, "a").Lock)
-		w.take(lock, w.client())
+		w.take(primitives.Lock, w.client())
 		ctx, cancel := context.WithCancel(w.ctx)
 		defer cancel()
 		all := rlock.All(rlock.New(c.Client, "a"), rlock.New(c.Client, "b", rlock.WithFixedTTL(time.Hour)), rlock.New(c.Client, name))

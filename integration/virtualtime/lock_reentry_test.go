@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 )
 
@@ -24,7 +25,7 @@ func TestReentryReportsALossThatCameAfterItsClientStopped(t *testing.T) {
 		require.NoError(w, err)
 		held, timely, err := m.Lock(held)
 		require.NoError(w, err)
-		rival := w.queue(lock, w.client())
+		rival := w.queue(primitives.Lock, w.client())
 		if how == "Close" {
 			require.NoError(w, c.Close())
 		} else {

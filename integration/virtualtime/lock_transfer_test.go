@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -39,7 +40,7 @@ func TestFailedTransferFreesTheLockAfterItsMinimumHold(t *testing.T) {
 		held, h, err := rlock.New(c.Client, name, opts...).Lock(w.ctx)
 		require.NoError(w, err)
 		end := time.Now().Add(minimum)
-		rival := w.queue(lock, w.client())
+		rival := w.queue(primitives.Lock, w.client())
 		switch how {
 		case "unsent":
 			c.Cut()
@@ -63,10 +64,7 @@ func TestFailedTransferFreesTheLockAfterItsMinimumHold(t *testing.T) {
 // The token is made good in the background, which a client that stops may not live to do.
 func TestResumeThatTookTheLockAndFailedReportsAnUnknownOutcome(t *testing.T) {
 	bubbles(t, []string{"Shutdown", "a lease shorter than the round trip"}, func(w *world, why string) {
-		_, h, err := rlock.New(w.client().Client, name).Lock(w.ctx)
-		require.NoError(w, err)
-		token, err := h.Transfer(w.ctx, time.Hour)
-		require.NoError(w, err)
+		token := w.transferred()
 		c := w.client()
 		m := rlock.New(c.Client, name)
 		require.NoError(w, rlock.New(c.Client, "warm-up").Do(w.ctx, nothing))
@@ -87,6 +85,15 @@ func TestResumeThatTookTheLockAndFailedReportsAnUnknownOutcome(t *testing.T) {
 	})
 }
 
+// transferred returns the token of a lock that another client has taken and transferred for an hour.
+func (w *world) transferred() string {
+	w.Helper()
+	_, h := w.holdOf(rlock.New(w.client().Client, name).Lock)
+	token, err := h.Transfer(w.ctx, time.Hour)
+	require.NoError(w, err)
+	return token
+}
+
 // resume takes a transferred lock and unlocks it.
 func (w *world) resume(c *client, token string) error {
 	_, h, err := rlock.New(c.Client, name).Resume(w.ctx, token)
@@ -98,12 +105,9 @@ func (w *world) resume(c *client, token string) error {
 
 func TestResumeThatShutdownFailsAfterItsGrantMakesTheTokenGood(t *testing.T) {
 	bubble(t, func(w *world) {
-		_, h, err := rlock.New(w.client().Client, name).Lock(w.ctx)
-		require.NoError(w, err)
-		token, err := h.Transfer(w.ctx, time.Hour)
-		require.NoError(w, err)
-		rival, c := w.queue(lock, w.client()), w.client()
-		_, _, err = rlock.New(c.Client, name).Resume(w.shutDownOnceGranted(c, func() bool { return w.left(name) <= lease }), token)
+		token := w.transferred()
+		rival, c := w.queue(primitives.Lock, w.client()), w.client()
+		_, _, err := rlock.New(c.Client, name).Resume(w.shutDownOnceGranted(c, func() bool { return w.left(name) <= lease }), token)
 		require.ErrorIs(w, err, rcoord.ErrClosed)
 		w.notFor(2*lease, "the rival is in", rival.done)
 		require.ErrorIs(w, err, rcoord.ErrUnknownOutcome)
@@ -114,13 +118,10 @@ func TestResumeThatShutdownFailsAfterItsGrantMakesTheTokenGood(t *testing.T) {
 // ErrNotHeld alone would say that somebody else has had the token.
 func TestResumeThatSpentTheTokenUnheardReportsAnUnknownOutcome(t *testing.T) {
 	bubble(t, func(w *world) {
-		_, h, err := rlock.New(w.client().Client, name).Lock(w.ctx)
-		require.NoError(w, err)
-		token, err := h.Transfer(w.ctx, time.Hour)
-		require.NoError(w, err)
+		token := w.transferred()
 		c := w.client()
 		trap := c.Trap(virtual.MuteReply, renaming)
-		_, _, err = rlock.New(c.Client, name, rlock.WithWatchdogTTL(500*ms)).Resume(w.ctx, token)
+		_, _, err := rlock.New(c.Client, name, rlock.WithWatchdogTTL(500*ms)).Resume(w.ctx, token)
 		<-trap.Sprung()
 		require.Error(w, err)
 		require.ErrorIs(w, w.resume(w.client(), token), rcoord.ErrNotHeld)
@@ -131,10 +132,7 @@ func TestResumeThatSpentTheTokenUnheardReportsAnUnknownOutcome(t *testing.T) {
 // A token that is spent can become good again, when the Resume that took it fails.
 func TestLateCopyOfARefusedResumeLeavesTheTokenGood(t *testing.T) {
 	bubble(t, func(w *world) {
-		_, h, err := rlock.New(w.client().Client, name).Lock(w.ctx)
-		require.NoError(w, err)
-		token, err := h.Transfer(w.ctx, time.Hour)
-		require.NoError(w, err)
+		token := w.transferred()
 
 		slow, hasty := w.client(), w.client()
 		late := slow.Trap(virtual.HoldRequest, renaming)

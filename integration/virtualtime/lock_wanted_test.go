@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -26,10 +27,10 @@ func (w *world) unwanted(m *rlock.Mutex) *rlock.Hold {
 }
 
 func TestHolderIsWantedPromptly(t *testing.T) {
-	each(t, []primitive{lock, fair, reader, setNX}, func(t *testing.T, waiter primitive) {
+	each(t, primitives.With(primitives.Reentrant), func(t *testing.T, waiter primitive) {
 		bubbles(t, []string{"here", "elsewhere", "without tracking", "messages lost", "other kind"}, func(w *world, where string) {
 			c, mutex, limit := w.connect(where != "without tracking"), rlock.New, 2*promptly
-			if (waiter == setNX) != (where == "other kind") {
+			if waiter.Is(primitives.Queued) == (where == "other kind") {
 				mutex = rlock.NewSetNX
 			}
 			h, from := w.unwanted(mutex(c.Client, name)), w.client()
@@ -44,7 +45,7 @@ func TestHolderIsWantedPromptly(t *testing.T) {
 			case "other kind":
 				limit += heartbeat
 			}
-			waiter.start(w.ctx, from, name, 0)
+			startAcquire(w.ctx, waiter, from, name)
 			w.within(limit, "the hold is wanted", h.Wanted())
 		})
 	})
@@ -69,13 +70,13 @@ func TestHolderThatWasPassedTheLockIsWantedAfresh(t *testing.T) {
 }
 
 func TestWaiterThatDiedOrLeftDoesNotWantTheLock(t *testing.T) {
-	bubbles(t, []primitive{lock, setNX}, func(w *world, p primitive) {
+	bubbles(t, mutexes, func(w *world, p primitive) {
 		_, h := w.holdOf(rlock.New(w.client().Client, name).Lock)
 		dying := w.client()
 		w.queue(p, dying)
 		ctx, cancel := context.WithTimeout(w.ctx, 3500*ms)
 		defer cancel()
-		leaving := lock.start(ctx, w.client(), name, 0)
+		leaving := startAcquire(ctx, primitives.Lock, w.client(), name)
 		dying.Cut()
 		require.Error(w, w.returns(3500*ms, leaving))
 		time.Sleep(promptly)
@@ -90,7 +91,7 @@ func TestWantedRidesOutAnOutage(t *testing.T) {
 		end := w.begin(o, c)
 		w.notFor(time.Minute, "the hold is wanted", h.Wanted())
 		end()
-		lock.start(w.ctx, other, name, 0)
+		startAcquire(w.ctx, primitives.Lock, other, name)
 		w.within(5*time.Second, "the hold is wanted", h.Wanted())
 	})
 }
@@ -112,7 +113,7 @@ func TestOnlyAHolderThatAsksPaysForWanted(t *testing.T) {
 		require.Zero(w, asks())
 
 		h = w.unwanted(m)
-		w.queue(lock, w.client())
+		w.queue(primitives.Lock, w.client())
 		w.within(0, "the hold is wanted", h.Wanted())
 		require.Zero(w, asks())
 	})

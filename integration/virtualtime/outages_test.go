@@ -9,6 +9,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/model"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rcountdown"
@@ -17,27 +18,31 @@ import (
 	"github.com/rcoord/rcoord/rsemaphore"
 )
 
+// The later calls come when the connections are gone, and a dial that hangs takes 5 s.
 func TestNewAcquireFailsWithin4sInAnOutage(t *testing.T) {
-	each(t, waitable, func(t *testing.T, p primitive) {
+	each(t, callable, func(t *testing.T, p primitive) {
 		bubbles(t, outages, func(w *world, o outage) {
 			c := w.client()
 			w.begin(o, c)
-			err := w.returns(4*time.Second, p.start(w.ctx, c, name, 0))
-			require.ErrorIs(w, err, rcoord.ErrUnavailable)
-			require.NotErrorIs(w, err, rcoord.ErrNotAcquired)
+			for range 4 {
+				err := w.returns(4*time.Second, startAcquire(w.ctx, p, c, name))
+				require.ErrorIs(w, err, rcoord.ErrUnavailable)
+				require.NotErrorIs(w, err, rcoord.ErrNotAcquired)
+				time.Sleep(7 * time.Second)
+			}
 		})
 	})
 }
 
 func TestNewAcquireFailsWithin4sThoughAnothersGrantWasOnItsWay(t *testing.T) {
-	bubbles(t, queued, func(w *world, p primitive) {
+	bubbles(t, queued.Without(primitives.SeveralKeys), func(w *world, p primitive) {
 		open, c := w.shut(p, w.client(), name), w.client()
 		waiting := w.queue(p, c)
 		w.notFor(settled, "the call returns", waiting.done)
 		c.SetLatency(virtual.Latency, 20*ms)
 		open()
 		w.begin(stall, c)
-		newcomer := p.start(w.ctx, c, name, 0)
+		newcomer := startAcquire(w.ctx, p, c, name)
 		require.ErrorIs(w, w.returns(4*time.Second, newcomer), rcoord.ErrUnavailable)
 		w.in(0, waiting)
 	})
@@ -84,7 +89,7 @@ func TestNewAcquireFailsWithin4sWhenWritesAreRefused(t *testing.T) {
 	each(t, leased, func(t *testing.T, p primitive) {
 		bubbles(t, []model.Refusal{model.OutOfMemory, model.NoReplicas, model.ReadOnly}, func(w *world, refusal model.Refusal) {
 			w.server.With(func(r *model.Redis) { r.Refuse = refusal })
-			require.ErrorIs(w, w.returns(4*time.Second, p.start(w.ctx, w.client(), name, 0)), rcoord.ErrUnavailable)
+			require.ErrorIs(w, w.returns(4*time.Second, startAcquire(w.ctx, p, w.client(), name)), rcoord.ErrUnavailable)
 		})
 	})
 }
@@ -95,7 +100,7 @@ func TestCallsRideOutAStallOfUnder3s(t *testing.T) {
 		c := w.client()
 		require.NoError(w, w.take(p, c).release(w.ctx))
 		w.server.Stall(pause)
-		h := w.in(pause+promptly, p.start(w.ctx, c, name, 0))
+		h := w.in(pause+promptly, startAcquire(w.ctx, p, c, name))
 		w.server.Stall(pause)
 		require.NoError(w, w.returns(pause+promptly, start(func() error { return h.release(w.ctx) })))
 		require.Zero(w, w.left(name))
@@ -107,7 +112,7 @@ func TestUnansweredRequestIsSentAgainAfter1500ms(t *testing.T) {
 		c := w.client()
 		require.NoError(w, w.take(p, c).release(w.ctx))
 		c.Trap(virtual.HoldRequest, virtual.Script(name))
-		acquiring := p.start(w.ctx, c, name, 0)
+		acquiring := startAcquire(w.ctx, p, c, name)
 		w.notFor(time.Second, "the call returns", acquiring.done)
 		w.in(500*ms+settled/2, acquiring)
 	})
@@ -116,7 +121,7 @@ func TestUnansweredRequestIsSentAgainAfter1500ms(t *testing.T) {
 func TestUnacknowledgedAcquireFailsWithin1500msOfTheTimeoutAndLeavesNothing(t *testing.T) {
 	bubbles(t, leased, func(w *world, p primitive) {
 		const timeout = 2 * time.Second // Longer than a request may otherwise take.
-		acquiring := p.start(w.ctx, w.client(rcoord.WithReplicaAck(1, timeout)), name, 0)
+		acquiring := startAcquire(w.ctx, p, w.client(rcoord.WithReplicaAck(1, timeout)), name)
 		w.notFor(timeout, "the call returns", acquiring.done)
 		require.ErrorIs(w, w.returns(1500*ms+promptly, acquiring), rcoord.ErrUnavailable)
 		time.Sleep(promptly)
@@ -131,7 +136,7 @@ func TestWaiterGoesOnThroughAnOutage(t *testing.T) {
 			waiting := w.queue(p, c)
 			end := w.begin(o, c)
 			length := 70 * time.Second
-			if p == counter { // It gives up before Redis would forget whether it took anything.
+			if p == primitives.Counter { // It gives up before Redis would forget whether it took anything.
 				length = 50 * time.Second
 			}
 			w.notFor(length, "the wait ends in the outage", waiting.done)
@@ -147,11 +152,11 @@ func TestAcquireThatWasGrantedUnheardIsGoneWithinALease(t *testing.T) {
 	bubbles(t, leased, func(w *world, p primitive) {
 		c := w.client()
 		trap := c.Trap(virtual.MuteReply, virtual.Script(name))
-		failing := p.start(w.ctx, c, name, 0)
+		failing := startAcquire(w.ctx, p, c, name)
 		trap.Request()
 		c.BlackHole()
 		require.Positive(w, w.left(name))
-		w.in(lease+100*ms, p.rival().start(w.ctx, w.client(), name, 0))
+		w.in(lease+100*ms, startAcquire(w.ctx, p.Rival(), w.client(), name))
 		require.ErrorIs(w, w.returns(0, failing), rcoord.ErrUnavailable)
 	})
 }
@@ -159,14 +164,16 @@ func TestAcquireThatWasGrantedUnheardIsGoneWithinALease(t *testing.T) {
 func TestAcquireThatWasGrantedAsItGaveUpIsGonePromptly(t *testing.T) {
 	bubbles(t, acquirable, func(w *world, p primitive) {
 		c := w.client()
-		if p == counter {
+		if p == primitives.Counter {
 			w.shut(p, c, name)()
 		}
 		c.SetLatency(virtual.Latency, 20*ms)
 		ctx, cancel := context.WithCancel(w.ctx)
 		defer cancel()
-		taken := func() bool { return p == counter && w.text(name) == "0" || p != counter && w.left(name) > 0 }
-		failing := p.start(ctx, c, name, 0)
+		taken := func() bool {
+			return p == primitives.Counter && w.text(name) == "0" || p != primitives.Counter && w.left(name) > 0
+		}
+		failing := startAcquire(ctx, p, c, name)
 		for !taken() {
 			w.notFor(ms, "the call returns", failing.done)
 		}
@@ -181,8 +188,8 @@ func TestAcquireThatWasGrantedAsItGaveUpIsGonePromptly(t *testing.T) {
 func TestNewAcquireFailsWithin4sThoughTheAnswerThatEndedAnOutageWasOnItsWay(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client()
-		w.shut(lock, w.client(), name)
-		w.queue(lock, c)
+		w.shut(primitives.Lock, w.client(), name)
+		w.queue(primitives.Lock, c)
 		c.Cut()
 		time.Sleep(2 * heartbeat)
 		c.SetLatency(virtual.Latency, 20*ms)
@@ -193,7 +200,7 @@ func TestNewAcquireFailsWithin4sThoughTheAnswerThatEndedAnOutageWasOnItsWay(t *t
 		}
 		time.Sleep(2 * ms) // The step has run.
 		w.begin(stall, c)
-		require.ErrorIs(w, w.returns(4*time.Second, lock.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+		require.ErrorIs(w, w.returns(4*time.Second, startAcquire(w.ctx, primitives.Lock, c, name)), rcoord.ErrUnavailable)
 	})
 }
 
@@ -205,22 +212,8 @@ func TestNewAcquireFailsInAnOutageThoughAnotherGoroutineWaits(t *testing.T) {
 			waiting := w.queue(p, c)
 			w.begin(o, c)
 			for range 2 { // Before the client has noticed, and after.
-				require.ErrorIs(w, w.returns(4*time.Second, p.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+				require.ErrorIs(w, w.returns(4*time.Second, startAcquire(w.ctx, p, c, name)), rcoord.ErrUnavailable)
 				w.notFor(5*time.Second, "the earlier call returns", waiting.done)
-			}
-		})
-	})
-}
-
-// By then the connections are gone, and a dial that hangs takes 5 s.
-func TestNewAcquireFailsWithin4sLateInAnOutage(t *testing.T) {
-	each(t, waitable, func(t *testing.T, p primitive) {
-		bubbles(t, outages, func(w *world, o outage) {
-			c := w.client()
-			w.begin(o, c)
-			for range 4 {
-				require.ErrorIs(w, w.returns(4*time.Second, p.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
-				time.Sleep(7 * time.Second)
 			}
 		})
 	})
@@ -266,12 +259,12 @@ func (w *world) flood(c *client) {
 func TestCallsKeepTheirLimitsWhenRueidissQueueIsFull(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client(rcoord.WithWait(500 * ms))
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		require.NoError(w, c.Redis().Do(w.ctx, c.Redis().B().Ping().Build()).Error())
 		c.BlackHole()
 		w.flood(c)
 		releasing, began := start(func() error { return h.release(w.ctx) }), time.Now()
-		require.ErrorIs(w, w.returns(1500*ms, lock.start(w.ctx, c, "other", 0)), rcoord.ErrUnavailable)
+		require.ErrorIs(w, w.returns(1500*ms, startAcquire(w.ctx, primitives.Lock, c, "other")), rcoord.ErrUnavailable)
 		require.ErrorIs(w, w.returns(4*time.Second-time.Since(began), releasing), rcoord.ErrUnavailable)
 	})
 }
@@ -283,10 +276,10 @@ func TestWithWaitOf500msReturnsWithin1500msOnASilentLink(t *testing.T) {
 	each(t, acquirable, func(t *testing.T, p primitive) {
 		bubbles(t, silences, func(w *world, silence time.Duration) {
 			c := w.client(rcoord.WithWait(500 * ms))
-			w.in(settled, lock.start(w.ctx, c, "held", 0))
+			w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "held"))
 			c.BlackHole()
 			time.Sleep(silence)
-			require.ErrorIs(w, w.returns(1500*ms, p.start(w.ctx, c, name, 0)), rcoord.ErrUnavailable)
+			require.ErrorIs(w, w.returns(1500*ms, startAcquire(w.ctx, p, c, name)), rcoord.ErrUnavailable)
 		})
 	})
 }

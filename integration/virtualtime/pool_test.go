@@ -14,6 +14,7 @@ import (
 
 	"github.com/rcoord/rcoord"
 	"github.com/rcoord/rcoord/integration/internal/model"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rsemaphore"
 	"github.com/rcoord/rcoord/rwatch"
@@ -56,11 +57,11 @@ func TestSilentPrimaryIsLeftWithin3sWhateverIsInThePool(t *testing.T) {
 	bubbles(t, []int{0, 4, 16}, func(w *world, idle int) {
 		var address movable
 		c := w.behind(&address, func(*rueidis.ClientOption) {})
-		require.NoError(w, w.take(lock, c).release(w.ctx))
+		require.NoError(w, w.take(primitives.Lock, c).release(w.ctx))
 		w.fillPool(c, idle)
 		c.BlackHole()
 		address.to.Store(w.server.NewLink())
-		w.in(3*time.Second, lock.start(w.ctx, c, name, 0))
+		w.in(3*time.Second, startAcquire(w.ctx, primitives.Lock, c, name))
 	})
 }
 
@@ -68,13 +69,13 @@ func TestDeposedPrimaryIsLeftWithin2sWhateverIsInThePool(t *testing.T) {
 	bubbles(t, []int{0, 64}, func(w *world, idle int) {
 		var address movable
 		c := w.behind(&address, func(*rueidis.ClientOption) {})
-		require.NoError(w, w.take(lock, c).release(w.ctx))
+		require.NoError(w, w.take(primitives.Lock, c).release(w.ctx))
 		w.fillPool(c, idle)
 		promoted := virtual.NewServer()
 		defer promoted.Close()
 		w.server.With(func(r *model.Redis) { r.Refuse = model.ReadOnly })
 		address.to.Store(promoted.NewLink())
-		w.in(2*time.Second, lock.start(w.ctx, c, name, 0))
+		w.in(2*time.Second, startAcquire(w.ctx, primitives.Lock, c, name))
 	})
 }
 
@@ -82,7 +83,7 @@ func TestDeposedPrimaryIsLeftWithin2sWhateverIsInThePool(t *testing.T) {
 func TestTransactionRunsInAPoolOfTwo(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.behind(&movable{}, func(o *rueidis.ClientOption) { o.BlockingPoolSize = 2 })
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		time.Sleep(time.Second)
 		require.NoError(w, h.release(w.ctx))
 		require.NoError(w, w.returns(time.Second, start(func() error {
@@ -117,7 +118,7 @@ func TestCopyBesideARenewalDoesNotRunLater(t *testing.T) {
 		},
 			rcoord.WithWatchdogTTL(10*time.Minute))
 		rdb := c.Redis()
-		w.in(settled, lock.start(w.ctx, c, "held", 0))
+		w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "held"))
 		// The stream keeps the only connection for ordinary commands until it is read.
 		stream := rdb.DoStream(w.ctx, rdb.B().Get().Key("app").Build())
 		go func() {

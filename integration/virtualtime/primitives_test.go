@@ -2,103 +2,51 @@ package virtualtime_test
 
 import (
 	"context"
-	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rcoord/rcoord/rcountdown"
-	"github.com/rcoord/rcoord/rlock"
-	"github.com/rcoord/rcoord/rsemaphore"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 )
 
-// primitive is something to wait for.
-type primitive string
+type primitive = *primitives.Primitive
 
-const (
-	lock      primitive = "lock"
-	fair      primitive = "fair"
-	writer    primitive = "writer"
-	reader    primitive = "reader"
-	semaphore primitive = "semaphore"
-	setNX     primitive = "setnx"
-	timestamp primitive = "timestamp"
-	counter   primitive = "counter"
-	latch     primitive = "latch"
-)
-
+// The parts of the table that many tests range over. A leader's Run behaves as none of these do,
+// because it never gives up.
 var (
-	queued     = []primitive{lock, fair, writer, reader, semaphore} // leased, and with a queue in Redis
-	leased     = slices.Concat(queued, []primitive{setNX, timestamp})
-	acquirable = slices.Concat(leased, []primitive{counter})
-	waitable   = slices.Concat(acquirable, []primitive{latch})
+	callable   = primitives.Every.Without(primitives.Campaigns)
+	waitable   = callable.With(primitives.Waits)
+	acquirable = callable.With(primitives.Takes)
+	leased     = callable.With(primitives.Leased)
+	withHandle = callable.With(primitives.Handle)
+	// queued are leased, and have a queue in Redis.
+	queued = leased.With(primitives.Queued)
 	// stored has one primitive for each way of keeping a lease in Redis.
-	stored = []primitive{lock, reader, semaphore, setNX, timestamp}
+	stored   = leased.Without(primitives.Variant)
+	mutexes  = primitives.With(primitives.Mutex)
+	cached   = primitives.With(primitives.Cached).Without(primitives.Variant)
+	limiters = primitives.With(primitives.Limiter)
 )
 
-// rival returns a primitive that p excludes, and that excludes p.
-func (p primitive) rival() primitive {
-	if p == reader {
-		return writer
-	}
-	return p
-}
-
-// hold is a lock or a permit.
+// hold is a held ctx, with the calls that end or extend it.
 type hold struct {
 	context.Context
 	release func(context.Context) error
 	extend  func(context.Context, time.Duration) error
 }
 
-// mutex opens a primitive that is a Mutex.
-func (p primitive) mutex(c *client, name string, opts ...rlock.Option) *rlock.Mutex {
-	switch p {
-	case lock:
-		return rlock.New(c.Client, name, opts...)
-	case fair:
-		return rlock.NewFair(c.Client, name, opts...)
-	case setNX:
-		return rlock.NewSetNX(c.Client, name, opts...)
-	case timestamp:
-		return rlock.NewSetNX(c.Client, name, append(opts, rlock.WithTimestampValue())...)
-	default:
-		panic(p + " is no Mutex")
-	}
+// acquire waits for p, and keeps what it takes. The hold is empty unless p is leased.
+func acquire(ctx context.Context, p primitive, c *client, name string, opts ...primitives.Option) (*hold, error) {
+	h, err := p.Open(c.Client, name, opts...).Lock(ctx)
+	return &hold{h.Ctx, h.Unlock, h.Extend}, err
 }
 
-// acquire waits for p. The lease is the client's, unless fixed is set. A counter or latch gives no hold.
-func (p primitive) acquire(ctx context.Context, c *client, name string, fixed time.Duration) (*hold, error) {
-	var lockOptions []rlock.Option
-	var permitOptions []rsemaphore.Option
-	if fixed > 0 {
-		lockOptions, permitOptions = append(lockOptions, rlock.WithFixedTTL(fixed)), append(permitOptions, rsemaphore.WithFixedTTL(fixed))
-	}
-	var take func(context.Context) (context.Context, *rlock.Hold, error)
-	switch p {
-	case counter:
-		return nil, rsemaphore.NewCounter(c.Client, name).Acquire(ctx, 1)
-	case latch:
-		return nil, rcountdown.New(c.Client, name).Wait(ctx)
-	case semaphore:
-		held, permit, err := rsemaphore.New(c.Client, name, 2, permitOptions...).Acquire(ctx, 2)
-		return &hold{held, permit.Release, permit.Extend}, err
-	case writer:
-		take = rlock.NewRW(c.Client, name, lockOptions...).Lock
-	case reader:
-		take = rlock.NewRW(c.Client, name, lockOptions...).RLock
-	default:
-		take = p.mutex(c, name, lockOptions...).Lock
-	}
-	held, h, err := take(ctx)
-	return &hold{held, h.Unlock, h.Extend}, err
-}
-
-func (p primitive) start(ctx context.Context, c *client, name string, fixed time.Duration) *call {
+func startAcquire(ctx context.Context, p primitive, c *client, name string, opts ...primitives.Option) *call {
 	acquiring := &call{done: make(chan struct{})}
 	go func() {
-		acquiring.hold, acquiring.err = p.acquire(ctx, c, name, fixed)
+		acquiring.hold, acquiring.err = acquire(ctx, p, c, name, opts...)
 		acquiring.at = time.Now()
 		close(acquiring.done)
 	}()
@@ -108,13 +56,13 @@ func (p primitive) start(ctx context.Context, c *client, name string, fixed time
 // take acquires a free name.
 func (w *world) take(p primitive, c *client) *hold {
 	w.Helper()
-	return w.in(settled, p.start(w.ctx, c, name, 0))
+	return w.in(settled, startAcquire(w.ctx, p, c, name))
 }
 
 // queue returns an acquire that Redis has told to wait.
 func (w *world) queue(p primitive, c *client) *call {
 	w.Helper()
-	waiting := p.start(w.ctx, c, name, 0)
+	waiting := startAcquire(w.ctx, p, c, name)
 	w.notFor(settled, "the call returns", waiting.done)
 	return waiting
 }
@@ -122,22 +70,34 @@ func (w *world) queue(p primitive, c *client) *call {
 // shut has c keep p's callers waiting, and returns what lets one in.
 func (w *world) shut(p primitive, c *client, name string) (open func()) {
 	w.Helper()
-	var release func(context.Context) error
-	switch p {
-	case counter:
-		release = func(ctx context.Context) error { return rsemaphore.NewCounter(c.Client, name).Release(ctx, 1) }
-	case latch:
-		l := rcountdown.New(c.Client, name)
-		_, err := l.TrySetCount(w.ctx, 1)
-		require.NoError(w, err)
-		release = l.CountDown
-	default:
-		release = w.in(settled, p.rival().start(w.ctx, c, name, 0)).release
-	}
+	var reopen primitives.Reopen
+	shutting := start(func() (err error) {
+		reopen, err = p.Shut(w.ctx, c.Client, name)
+		return err
+	})
+	require.NoError(w, w.returns(settled, shutting))
 	return func() {
 		w.Helper()
-		require.NoError(w, release(w.ctx))
+		require.NoError(w, reopen(w.ctx))
 	}
+}
+
+// eachLease runs test with the client's own lease, which is renewed, and with a fixed lease of ttl
+// for the rows that can have one.
+func eachLease(t *testing.T, rows primitives.Table, ttl time.Duration, test func(w *world, p primitive, fixed []primitives.Option)) {
+	each(t, rows, func(t *testing.T, p primitive) {
+		leases := []string{"renewed"}
+		if p.Is(primitives.Handle) {
+			leases = append(leases, "fixed")
+		}
+		bubbles(t, leases, func(w *world, kind string) {
+			if kind == "fixed" {
+				test(w, p, []primitives.Option{primitives.Fixed(ttl)})
+			} else {
+				test(w, p, nil)
+			}
+		})
+	})
 }
 
 // waiters returns the number of places in the name's queue in Redis, whether their clients live or not.

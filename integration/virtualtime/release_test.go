@@ -13,7 +13,7 @@ func TestUnreachableReleaseCostsOneLease(t *testing.T) {
 	each(t, leased, func(t *testing.T, p primitive) {
 		bubbles(t, []outage{blackHole, cut}, func(w *world, o outage) {
 			c := w.client()
-			h, waiting := w.take(p, c), w.queue(p.rival(), w.client())
+			h, waiting := w.take(p, c), w.queue(p.Rival(), w.client())
 			w.begin(o, c)
 			releasing := start(func() error { return h.release(w.ctx) })
 			w.in(lease, waiting)
@@ -25,7 +25,7 @@ func TestUnreachableReleaseCostsOneLease(t *testing.T) {
 func TestFailedReleaseIsRetriedWhenRedisIsBack(t *testing.T) {
 	bubbles(t, leased, func(w *world, p primitive) {
 		c := w.client()
-		h, waiting := w.take(p, c), w.queue(p.rival(), w.client())
+		h, waiting := w.take(p, c), w.queue(p.Rival(), w.client())
 		c.Cut()
 		require.ErrorIs(w, w.returns(4*time.Second, start(func() error { return h.release(w.ctx) })), rcoord.ErrUnavailable)
 		w.notFor(5*time.Second, "the waiter is in", waiting.done)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rsemaphore"
 )
@@ -20,14 +21,14 @@ func isWait(args []string) bool { return args[0] == "WAIT" }
 // silenceWait has the connection that carries another name's acquire go silent. New connections work.
 func (w *world) silenceWait(c *client, other string) {
 	trap := c.Trap(virtual.HoldRequest, isWait)
-	lock.start(w.ctx, c, other, 0)
+	startAcquire(w.ctx, primitives.Lock, c, other)
 	w.within(time.Second, "the WAIT leaves", trap.Sprung())
 }
 
 // jam does the same, and fills the lane's other place on that connection.
 func (w *world) jam(c *client) {
 	w.silenceWait(c, "first")
-	lock.start(w.ctx, c, "second", 0)
+	startAcquire(w.ctx, primitives.Lock, c, "second")
 	time.Sleep(promptly)
 }
 
@@ -58,7 +59,7 @@ func TestShortLeaseIsRenewedPastASilentWait(t *testing.T) {
 	bubbles(t, []time.Duration{500 * ms, time.Second, 1500 * ms, 3 * time.Second}, func(w *world, ttl time.Duration) {
 		w.server.SetReplicas(1)
 		c := w.client(rcoord.WithReplicaAck(1, 100*ms), rcoord.WithWatchdogTTL(ttl))
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		time.Sleep(ttl / 4)
 		w.jam(c)
 		w.notFor(5*ttl, "the hold ends", h.Done())
@@ -70,12 +71,12 @@ func TestSilentWaitsOnPooledConnectionsDoNotStopTheRest(t *testing.T) {
 	bubbles(t, []bool{true, false}, func(w *world, pipelining bool) {
 		w.server.SetReplicas(1)
 		c, _ := w.underSentinel([]string{"primary", "replica"}, pipelining, rcoord.WithReplicaAck(1, 100*ms))
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		w.silenceWait(c, "first")
-		w.in(settled, lock.start(w.ctx, c, "at once", 0))
+		w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "at once"))
 		w.silenceWait(c, "second")
 		w.notFor(2*lease, "the hold ends", h.Done())
-		w.in(settled, lock.start(w.ctx, c, "later", 0))
+		w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "later"))
 	})
 }
 
@@ -83,7 +84,7 @@ func TestSentinelsSwitchIsFollowedWhileAWaitIsOut(t *testing.T) {
 	bubble(t, func(w *world) {
 		w.server.SetReplicas(1)
 		c, s := w.underSentinel([]string{"old"}, true, rcoord.WithReplicaAck(1, 2*time.Second), rcoord.WithWatchdogTTL(3*time.Second))
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		time.Sleep(850 * ms)
 		w.jam(c)
 		s.nodes.Store(&[]string{"new"})
@@ -96,11 +97,11 @@ func TestSilentWaitIsLeftThoughThePoolIsFull(t *testing.T) {
 	bubble(t, func(w *world) {
 		w.server.SetReplicas(1)
 		c := w.connectWith(func(o *rueidis.ClientOption) { o.BlockingPoolSize = 3 }, rcoord.WithReplicaAck(1, 100*ms))
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		time.Sleep(time.Second)
 		w.silenceWait(c, "other")
 		w.notFor(2*lease, "the hold ends", h.Done())
-		w.in(settled, lock.start(w.ctx, c, "later", 0))
+		w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "later"))
 	})
 }
 
@@ -138,7 +139,7 @@ func TestLeaseOf20sOutlastsASilentPooledConnection(t *testing.T) {
 	bubbles(t, []time.Duration{20 * time.Second, lease}, func(w *world, ttl time.Duration) {
 		w.server.SetReplicas(1)
 		c, _ := w.underSentinel([]string{"primary", "replica"}, true, rcoord.WithReplicaAck(1, 100*ms), rcoord.WithWatchdogTTL(ttl))
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		c.Trap(virtual.HoldRequest, isWait)
 		w.notFor(3*ttl, "the hold ends", h.Done())
 	})
@@ -149,9 +150,9 @@ func TestAcknowledgedRenewalsOverlapOnASlowLink(t *testing.T) {
 	bubbles(t, []time.Duration{900 * ms, 1000 * ms, 1100 * ms, 1200 * ms, 1300 * ms}, func(w *world, trip time.Duration) {
 		w.server.SetReplicas(1)
 		c := w.client(rcoord.WithReplicaAck(1, 100*ms), rcoord.WithWatchdogTTL(3*time.Second))
-		a := w.in(settled, lock.start(w.ctx, c, "a", 0))
+		a := w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "a"))
 		time.Sleep(400 * ms)
-		b := w.in(settled, lock.start(w.ctx, c, "b", 0))
+		b := w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "b"))
 		for way := virtual.Latency; way <= trip/2; way += 5 * ms { // Gradually, so that the change itself costs nothing.
 			c.SetLatency(way, way)
 			time.Sleep(time.Second)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/rlock"
 	"github.com/rcoord/rcoord/rsemaphore"
 	"github.com/rcoord/rcoord/rwatch"
@@ -44,7 +45,7 @@ func TestCallsAreServedWhenTheReplicaDisconnectsWhateverTheACL(t *testing.T) {
 func TestCommitsThatChangeNothingDoNotKeepAHungReplicaAlive(t *testing.T) {
 	bubbles(t, []sight{byInfo, byRole}, func(w *world, s sight) {
 		c := w.withReplica(s)
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		w.server.HangReplicas()
 		for range 20 {
 			_, _ = rwatch.Do(w.ctx, c.Client, []string{"cart"}, func(_ context.Context, tx *rwatch.Tx) error {

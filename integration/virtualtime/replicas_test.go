@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rcountdown"
 	"github.com/rcoord/rcoord/rlock"
@@ -100,13 +101,13 @@ func (w *world) commit(c *client) error {
 func TestEveryAcquireWaitsForAReplica(t *testing.T) {
 	bubbles(t, acquirable, func(w *world, p primitive) {
 		c := w.withReplica(byInfo)
-		if p == counter {
+		if p == primitives.Counter {
 			require.NoError(w, rsemaphore.NewCounter(c.Client, name).Add(w.ctx, 1))
 		}
 		w.server.HangReplicas()
-		w.requireShortfall(w.returns(ackTimeout+promptly, p.start(w.ctx, c, name, 0)))
+		w.requireShortfall(w.returns(ackTimeout+promptly, startAcquire(w.ctx, p, c, name)))
 		time.Sleep(settled)
-		if p == counter {
+		if p == primitives.Counter {
 			require.Equal(w, "1", w.text(name))
 		} else {
 			require.Zero(w, w.left(name))
@@ -314,7 +315,7 @@ func TestCloseGivesBackTheUnitsOfAnAcquireThatWaitsForAReplica(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		for range 4 {
-			counter.start(w.ctx, c, name, 0)
+			startAcquire(w.ctx, primitives.Counter, c, name)
 			time.Sleep(promptly)
 		}
 		require.Equal(w, "0", w.text(name))
@@ -347,10 +348,10 @@ func TestAPromotedReplicaServesAtOnce(t *testing.T) {
 func TestAGrantThatArrivesJustAfterAPromotionIsConfirmed(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.withReplica(byInfo)
-		open := w.shut(lock, w.client(rcoord.WithoutReplicaAck()), name)
+		open := w.shut(primitives.Lock, w.client(rcoord.WithoutReplicaAck()), name)
 		w.awaitCensus(c)
 		time.Sleep(300 * ms) // So that no heartbeat comes between the next census and the grant.
-		waiting := w.queue(lock, c)
+		waiting := w.queue(primitives.Lock, c)
 		w.server.Promote()
 		w.awaitCensus(c)
 		open()
@@ -363,7 +364,7 @@ func TestAGrantThatArrivesJustAfterAPromotionIsConfirmed(t *testing.T) {
 func TestCallsAreHeldBackAndThenServedWhenTheReplicaDisconnects(t *testing.T) {
 	bubbles(t, []sight{byInfo, byRole}, func(w *world, s sight) {
 		c := w.withReplica(s)
-		h := w.in(settled, lock.start(w.ctx, c, "held", 0))
+		h := w.in(settled, startAcquire(w.ctx, primitives.Lock, c, "held"))
 		for _, phase := range []time.Duration{0, 300 * ms, 600 * ms} {
 			time.Sleep(phase)
 			w.server.SetReplicas(0)
@@ -390,7 +391,7 @@ func TestCallsAreHeldBackAndThenServedWhenTheReplicaDisconnects(t *testing.T) {
 func TestServiceOutlivesItsReplica(t *testing.T) {
 	bubbles(t, sights, func(w *world, s sight) {
 		c := w.withReplica(s)
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		w.server.SetReplicas(0)
 		time.Sleep(3500 * ms)
 		require.False(w, w.acknowledged(c))
@@ -405,7 +406,7 @@ func TestAHungReplicaCostsNoHold(t *testing.T) {
 		c := w.withReplica(s)
 		// The worst moment is just before a renewal, and the client has nothing else to learn from.
 		for _, age := range []time.Duration{ms, 5 * time.Second, 8900 * ms, 9900 * ms} {
-			h := w.take(lock, c)
+			h := w.take(primitives.Lock, c)
 			time.Sleep(age)
 			w.server.HangReplicas()
 			w.notFor(2*lease, "the hold ends", h.Done())
@@ -461,7 +462,7 @@ func TestCloseLeavesNoKeyOfAnAcquireThatWaitsForAReplica(t *testing.T) {
 		w.server.HangReplicas()
 		var calls []*call
 		for i := range 4 { // More than fit on the connection at once.
-			calls = append(calls, p.start(w.ctx, c, strconv.Itoa(i), 0))
+			calls = append(calls, startAcquire(w.ctx, p, c, strconv.Itoa(i)))
 			time.Sleep(promptly)
 		}
 		require.NoError(w, c.Close())
@@ -475,7 +476,7 @@ func TestCloseLeavesNoKeyOfAnAcquireThatWaitsForAReplica(t *testing.T) {
 
 func TestCloseLeavesNoMemberOfAnAllThatItFailed(t *testing.T) {
 	bubble(t, func(w *world) {
-		w.in(settled, lock.start(w.ctx, w.client(), "b", 0))
+		w.in(settled, startAcquire(w.ctx, primitives.Lock, w.client(), "b"))
 		for range 20 { // Close and the failed call race.
 			c := w.client()
 			all := start(func() error { return rlock.All(rlock.New(c.Client, "a"), rlock.New(c.Client, "b")).Do(w.ctx, nothing) })
@@ -519,7 +520,7 @@ func TestShortestLeasesThatOutlastTheirReplica(t *testing.T) {
 		for ttl, fault := range faults {
 			c := w.withReplica(s, rcoord.WithWatchdogTTL(ttl))
 			for age := time.Duration(0); age <= ttl/3; age += ttl / 30 {
-				h := w.take(lock, c)
+				h := w.take(primitives.Lock, c)
 				time.Sleep(age)
 				fault()
 				w.notFor(2*ttl, "the hold ends", h.Done())

@@ -123,7 +123,7 @@ func TestOnceRunEndsWithAHoldThatItsCallerCarries(t *testing.T) {
 			case "after a hang-up":
 				hangUp()
 			case "during Shutdown":
-				start(func() error { return c.Shutdown(w.ctx) })
+				w.shutdown(w.ctx, c)
 			}
 			w.notFor(2*time.Second, "the run's ctx ends", r.ctx.Done())
 			want := rcoord.ErrLost
@@ -271,7 +271,7 @@ func TestOnceForgetWorksAsUnlockDoes(t *testing.T) {
 		case "during Shutdown":
 			_, _, err := rlock.New(c.Client, "other").Lock(w.ctx)
 			require.NoError(w, err)
-			start(func() error { return c.Shutdown(w.ctx) })
+			w.shutdown(w.ctx, c)
 			time.Sleep(time.Second)
 		case "after Shutdown":
 			require.NoError(w, c.Shutdown(w.ctx))
@@ -323,7 +323,7 @@ func TestOnceWaitersGetAResultThatAHungReplicaLacks(t *testing.T) {
 		for _, waiter := range waiters {
 			w.gets(7, promptly, waiter)
 		}
-		require.NoError(w, w.returns(12*time.Second, start(func() error { return c.Shutdown(w.ctx) })))
+		require.NoError(w, w.returns(12*time.Second, w.shutdown(w.ctx, c)))
 		w.gets(7, promptly, ask(w.ctx, other, retry))
 	})
 }

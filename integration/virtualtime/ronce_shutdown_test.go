@@ -90,27 +90,39 @@ var innerUses = []innerUse{
 	}},
 }
 
+// requireRunOutlastsShutdown shuts c down under a run that returns 7. The run must end within limit,
+// and a caller on another client must get its result without running.
+func (w *world) requireRunOutlastsShutdown(c *client, running *call, limit time.Duration) {
+	w.Helper()
+	retry := &loader{}
+	waiter := ask(w.ctx, w.client(), retry)
+	stopping := w.shutdown(w.ctx, c)
+	require.NoError(w, w.returns(limit, running))
+	require.NoError(w, w.returns(promptly, stopping))
+	w.gets(7, promptly, waiter)
+	require.Zero(w, retry.runs.Load())
+}
+
+// workForASecond fails if its ctx ends first.
+func workForASecond(ctx context.Context) error {
+	return errorOf((&loader{takes: time.Second}).load(ctx))
+}
+
 // Work that Shutdown interrupts is done again by the next caller.
 func TestOnceShutdownLetsTheFunctionUseOtherPrimitives(t *testing.T) {
 	each(t, innerUses, func(t *testing.T, use innerUse) {
 		each(t, []int{0, 1}, func(t *testing.T, replicas int) {
 			bubbles(t, []time.Duration{500 * ms, 1500 * ms}, func(w *world, shutdownAfter time.Duration) {
 				w.server.SetReplicas(replicas)
-				c, step, retry := w.client(), &loader{takes: time.Second}, &loader{}
-				work := func(ctx context.Context) error { return errorOf(step.load(ctx)) }
+				c := w.client()
 				running := start(func() error {
 					return errorOf(results(c).Do(w.ctx, name, func(ctx context.Context) (int64, error) {
 						time.Sleep(time.Second)
-						return 7, use.do(ctx, c.Client, work)
+						return 7, use.do(ctx, c.Client, workForASecond)
 					}))
 				})
 				time.Sleep(shutdownAfter)
-				waiter := ask(w.ctx, w.client(), retry)
-				stopping := start(func() error { return c.Shutdown(w.ctx) })
-				require.NoError(w, w.returns(2*time.Second, running))
-				require.NoError(w, w.returns(promptly, stopping))
-				w.gets(7, promptly, waiter)
-				require.Zero(w, retry.runs.Load())
+				w.requireRunOutlastsShutdown(c, running, 2*time.Second)
 			})
 		})
 	})
@@ -122,12 +134,11 @@ func TestOnceShutdownFailsEveryWaiterButTheFunction(t *testing.T) {
 		c := w.client()
 		r := w.hang(w.ctx, results(c))
 		mu := rlock.New(c.Client, "inner")
-		nothing := func(context.Context) error { return nil }
 		inside := start(func() error { return mu.Do(r.ctx, nothing) })
 		outside := start(func() error { return mu.Do(w.ctx, nothing) })
 		time.Sleep(settled)
 
-		stopping := start(func() error { return c.Shutdown(w.ctx) })
+		stopping := w.shutdown(w.ctx, c)
 		require.ErrorIs(w, w.returns(promptly, outside), rcoord.ErrClosed)
 		w.notFor(lease, "the function's wait ends", inside.done)
 		require.NoError(w, holder.Unlock(w.ctx))
@@ -137,26 +148,36 @@ func TestOnceShutdownFailsEveryWaiterButTheFunction(t *testing.T) {
 	})
 }
 
+// sparedEnds are the ways in which a hold that Shutdown has spared can end.
+var sparedEnds = []string{"with the run", "when it is lost", "at Close"}
+
+// requireSparedUntil requires a hold on key, which run r has taken, to go on during Shutdown and
+// then to end in one of the sparedEnds.
+func (w *world) requireSparedUntil(end string, c *client, r *hungRun, key string, held context.Context) {
+	w.Helper()
+	w.notFor(2*time.Second, "the held ctx ends", held.Done())
+	want := rcoord.ErrClosed
+	switch end {
+	case "with the run":
+		require.NoError(w, w.finish(r, 7))
+	case "when it is lost":
+		w.server.Do("DEL", key)
+		want = rcoord.ErrLost
+	default:
+		require.NoError(w, c.Close())
+	}
+	w.within(250*ms, "the held ctx ends", held.Done())
+	require.ErrorIs(w, context.Cause(held), want)
+}
+
 func TestOnceLockThatShutdownSparesStillEnds(t *testing.T) {
-	bubbles(t, []string{"with the run", "when it is lost", "at Close"}, func(w *world, when string) {
+	bubbles(t, sparedEnds, func(w *world, when string) {
 		c := w.client()
 		r := w.hang(w.ctx, results(c))
 		held, _, err := rlock.New(c.Client, "inner").Lock(context.WithoutCancel(r.ctx))
 		require.NoError(w, err)
-		start(func() error { return c.Shutdown(w.ctx) })
-		w.notFor(2*time.Second, "the held ctx ends", held.Done())
-		want := rcoord.ErrClosed
-		switch when {
-		case "with the run":
-			require.NoError(w, w.finish(r, 7))
-		case "when it is lost":
-			w.server.Do("DEL", "inner")
-			want = rcoord.ErrLost
-		default:
-			require.NoError(w, c.Close())
-		}
-		w.within(250*ms, "the held ctx ends", held.Done())
-		require.ErrorIs(w, context.Cause(held), want)
+		w.shutdown(w.ctx, c)
+		w.requireSparedUntil(when, c, r, "inner", held)
 	})
 }
 
@@ -164,63 +185,45 @@ func TestOnceLockThatShutdownSparesStillEnds(t *testing.T) {
 func TestOnceShutdownLetsTheFunctionReenterItsCallersLock(t *testing.T) {
 	each(t, []string{"alone", "in All", "two at once"}, func(t *testing.T, how string) {
 		bubbles(t, []time.Duration{500 * ms, 1500 * ms}, func(w *world, shutdownAfter time.Duration) {
-			c, step, retry := w.client(), &loader{takes: time.Second}, &loader{}
+			c := w.client()
 			mu := rlock.New(c.Client, "account")
-			work := func(ctx context.Context) error { return errorOf(step.load(ctx)) }
 			charge := func(ctx context.Context) (int64, error) {
 				time.Sleep(time.Second)
 				switch how {
 				case "in All":
-					return 7, rlock.All(mu, rlock.New(c.Client, "other account")).Do(ctx, work)
+					return 7, rlock.All(mu, rlock.New(c.Client, "other account")).Do(ctx, workForASecond)
 				case "two at once":
-					sibling := start(func() error { return mu.Do(ctx, work) })
-					err := mu.Do(ctx, work)
+					sibling := start(func() error { return mu.Do(ctx, workForASecond) })
+					err := mu.Do(ctx, workForASecond)
 					<-sibling.done
 					return 7, errors.Join(err, sibling.err)
 				}
-				return 7, mu.Do(ctx, work)
+				return 7, mu.Do(ctx, workForASecond)
 			}
 			running := start(func() error {
 				return mu.Do(w.ctx, func(held context.Context) error { return errorOf(results(c).Do(held, name, charge)) })
 			})
 			time.Sleep(shutdownAfter)
-			waiter := ask(w.ctx, w.client(), retry)
-			stopping := start(func() error { return c.Shutdown(w.ctx) })
-			require.NoError(w, w.returns(3*time.Second, running))
-			require.NoError(w, w.returns(promptly, stopping))
-			w.gets(7, promptly, waiter)
-			require.Zero(w, retry.runs.Load())
+			w.requireRunOutlastsShutdown(c, running, 3*time.Second)
 		})
 	})
 }
 
 func TestOnceReentryThatShutdownSparesStillEnds(t *testing.T) {
-	bubbles(t, []string{"with the run", "when it is lost", "at Close"}, func(w *world, when string) {
+	bubbles(t, sparedEnds, func(w *world, when string) {
 		c := w.client()
 		mu := rlock.New(c.Client, "account")
 		outer, _, err := mu.Lock(w.ctx)
 		require.NoError(w, err)
 		r := w.hang(outer, results(c))
-		start(func() error { return c.Shutdown(w.ctx) })
+		w.shutdown(w.ctx, c)
 		w.within(promptly, "the caller's held ctx ends", outer.Done())
 		_, _, err = mu.Lock(context.WithoutCancel(outer))
 		require.ErrorIs(w, err, rcoord.ErrClosed, "a re-entry from outside the function")
 
 		inner, _, err := mu.Lock(context.WithoutCancel(r.ctx))
 		require.NoError(w, err)
-		w.notFor(2*time.Second, "the held ctx ends", inner.Done())
-		want := rcoord.ErrClosed
-		switch when {
-		case "with the run":
-			require.NoError(w, w.finish(r, 7))
-		case "when it is lost":
-			w.server.Do("DEL", "account")
-			want = rcoord.ErrLost
-		default:
-			require.NoError(w, c.Close())
-		}
-		w.within(250*ms, "the held ctx ends", inner.Done())
-		require.ErrorIs(w, context.Cause(inner), want)
+		w.requireSparedUntil(when, c, r, "account", inner)
 	})
 }
 
@@ -235,7 +238,7 @@ func TestOnceShutdownWaitsForARunAndItsResult(t *testing.T) {
 		}
 		r := w.hang(ctx, results(c))
 		waiter := settle(w.ctx, w.client(), &loader{})
-		shutdown := start(func() error { return c.Shutdown(w.ctx) })
+		shutdown := w.shutdown(w.ctx, c)
 		w.notFor(lease+time.Second, "the run's ctx ends", r.ctx.Done())
 		require.NoError(w, r.ctx.Err())
 		if how == "in an outage" {
@@ -278,7 +281,7 @@ func TestOnceRunThatShutdownDeniesALockOutsideItsCtxIsTakenOver(t *testing.T) {
 		var shutdown *call
 		_, err := results(c).Do(w.ctx, name, func(context.Context) (int64, error) {
 			waiter = settle(w.ctx, w.client(), &loader{})
-			shutdown = start(func() error { return c.Shutdown(w.ctx) })
+			shutdown = w.shutdown(w.ctx, c)
 			time.Sleep(ms)
 			return 7, rlock.New(c.Client, "inner").Do(w.ctx, func(context.Context) error { return nil })
 		})

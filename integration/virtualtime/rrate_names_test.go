@@ -12,11 +12,11 @@ import (
 )
 
 func TestShortPeriodDoesNotEraseALongOne(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		c := w.client()
 		served := 0
 		for range 40 {
-			if w.allow(k.on(c, 20, time.Second), 1).Allowed && w.allow(k.on(c, 10, time.Hour), 1).Allowed {
+			if w.allow(newLimiter(k, c, 20, time.Second), 1).Allowed && w.allow(newLimiter(k, c, 10, time.Hour), 1).Allowed {
 				served++
 			}
 			time.Sleep(150 * ms)
@@ -28,23 +28,23 @@ func TestShortPeriodDoesNotEraseALongOne(t *testing.T) {
 }
 
 func TestSixthPeriodIsInvalidUntilReset(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		c := w.client()
 		for hours := range 5 {
-			require.True(w, w.allow(k.on(c, 1, time.Duration(1+hours)*time.Hour), 1).Allowed)
+			require.True(w, w.allow(newLimiter(k, c, 1, time.Duration(1+hours)*time.Hour), 1).Allowed)
 		}
-		sixth := k.on(c, 1, time.Minute)
+		sixth := newLimiter(k, c, 1, time.Minute)
 		require.ErrorIs(w, errorOf(sixth.Allow(w.ctx, 1)), rcoord.ErrInvalid)
 		require.NoError(w, sixth.Reset(w.ctx))
 		require.True(w, w.allow(sixth, 1).Allowed)
-		require.True(w, w.allow(k.on(c, 1, 5*time.Hour), 1).Allowed)
+		require.True(w, w.allow(newLimiter(k, c, 1, 5*time.Hour), 1).Allowed)
 	})
 }
 
 func TestWaitUnderALowerLimitDoesNotHoldUpAHigherOne(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		before := w.client()
-		high, low := k.on(w.client(), 100, time.Hour), k.on(before, 10, time.Hour)
+		high, low := newLimiter(k, w.client(), 100, time.Hour), newLimiter(k, before, 10, time.Hour)
 		w.allow(high, 50)
 		ctx, giveUp := context.WithCancel(w.ctx)
 		quitter := waitFor(ctx, low)
@@ -75,15 +75,15 @@ func TestWaitUnderALowerLimitDoesNotHoldUpAHigherOne(t *testing.T) {
 }
 
 func TestRememberedRefusalIsNoOlderThanTheLastAnswer(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		c, other := w.client(), w.client()
-		l := k.on(c, 10, 10*time.Hour)
+		l := newLimiter(k, c, 10, 10*time.Hour)
 		for how, takeFour := range map[string]func(){
 			"Allow":         func() { w.allow(l, 4) },
 			"Wait":          func() { require.NoError(w, l.Wait(w.ctx, 4)) },
-			"another limit": func() { w.allow(k.on(c, 11, 10*time.Hour), 4) },
+			"another limit": func() { w.allow(newLimiter(k, c, 11, 10*time.Hour), 4) },
 			"another client": func() {
-				w.allow(k.on(other, 10, 10*time.Hour), 4)
+				w.allow(newLimiter(k, other, 10, 10*time.Hour), 4)
 				w.allow(l, 1)
 			},
 		} {
@@ -99,10 +99,10 @@ func TestRememberedRefusalIsNoOlderThanTheLastAnswer(t *testing.T) {
 }
 
 func TestResetWorksWhenThingsHaveGoneWrong(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		ended, cancel := context.WithCancel(w.ctx)
 		cancel()
-		observer := k.on(w.client(), 1, time.Hour)
+		observer := newLimiter(k, w.client(), 1, time.Hour)
 		w.allow(observer, 1)
 		for how, stop := range map[string]func(*client) error{
 			"running":  func(*client) error { return nil },
@@ -110,7 +110,7 @@ func TestResetWorksWhenThingsHaveGoneWrong(t *testing.T) {
 			"Close":    func(c *client) error { return c.Close() },
 		} {
 			c := w.client()
-			l := k.on(c, 1, time.Hour)
+			l := newLimiter(k, c, 1, time.Hour)
 			require.False(w, w.allow(l, 1).Allowed)
 			c.SetLatency(200*ms, 200*ms)
 			during := start(func() error { return l.Reset(ended) })
@@ -127,9 +127,9 @@ func TestResetWorksWhenThingsHaveGoneWrong(t *testing.T) {
 }
 
 func TestTurnIsGivenBackThoughRedisIsSilentDuringClose(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		c := w.client()
-		l := k.on(c, 1, time.Hour)
+		l := newLimiter(k, c, 1, time.Hour)
 		w.allow(l, 1)
 		waiter := waitFor(w.ctx, l)
 		c.BlackHole()
@@ -137,15 +137,15 @@ func TestTurnIsGivenBackThoughRedisIsSilentDuringClose(t *testing.T) {
 		require.NoError(w, c.Close())
 		require.ErrorIs(w, w.returns(0, waiter), rcoord.ErrClosed)
 		time.Sleep(4 * time.Second)
-		require.Less(w, w.allow(k.on(w.client(), 1, time.Hour), 1).RetryAfter, time.Hour)
+		require.Less(w, w.allow(newLimiter(k, w.client(), 1, time.Hour), 1).RetryAfter, time.Hour)
 	})
 }
 
 func TestTurnIsGivenBackAfterAnOutage(t *testing.T) {
 	each(t, outages, func(t *testing.T, o outage) {
-		bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+		bubbles(t, limiters, func(w *world, k primitive) {
 			c := w.client()
-			l := k.on(c, 1, time.Hour)
+			l := newLimiter(k, c, 1, time.Hour)
 			w.allow(l, 1)
 			ctx, giveUp := context.WithCancel(w.ctx)
 			waiter := waitFor(ctx, l)
@@ -162,9 +162,9 @@ func TestTurnIsGivenBackAfterAnOutage(t *testing.T) {
 
 // A reply that is held up, as by a pause, says nothing about when its turn is by the client's clock.
 func TestTurnWhoseReplyWasHeldUpIsBookedAgain(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		slow := w.client()
-		mine, theirs := k.on(slow, 1, 10*time.Second), k.on(w.client(), 1, 10*time.Second)
+		mine, theirs := newLimiter(k, slow, 1, 10*time.Second), newLimiter(k, w.client(), 1, 10*time.Second)
 		w.allow(mine, 1)
 		w.allow(theirs, 1)
 		slow.SetLatency(virtual.Latency, 3*time.Second)

@@ -13,25 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rrate"
 )
 
-// limiterKind is a constructor of rrate.
-type limiterKind string
-
-const (
-	smooth limiterKind = "smooth"
-	window limiterKind = "window"
-)
-
-var limiterKinds = []limiterKind{smooth, window}
-
-func (k limiterKind) on(c *client, n int64, per time.Duration) *rrate.Limiter {
-	if k == window {
-		return rrate.NewWindow(c.Client, name, n, per)
-	}
-	return rrate.New(c.Client, name, n, per)
+func newLimiter(p primitive, c *client, n int64, per time.Duration) *rrate.Limiter {
+	return p.NewLimiter(c.Client, name, n, per)
 }
 
 func (w *world) allow(l *rrate.Limiter, n int64) rrate.Result {
@@ -52,24 +40,24 @@ func (c *client) scripts() int { return len(c.Requests(virtual.Script(""))) }
 
 func TestFloodIsAdmittedAtTheLimit(t *testing.T) {
 	type flood struct {
-		kind limiterKind
+		kind primitive
 		n    int64
 		per  time.Duration
 	}
 	const lasts, callers = 10 * time.Second, 8
-	floods := []flood{{smooth, 50, time.Second}, {smooth, 1, time.Second}, {window, 50, time.Second}, {window, 7, 300 * ms}, {window, 1100, 4 * time.Second}}
+	floods := []flood{{primitives.Rate, 50, time.Second}, {primitives.Rate, 1, time.Second}, {primitives.Window, 50, time.Second}, {primitives.Window, 7, 300 * ms}, {primitives.Window, 1100, 4 * time.Second}}
 	bubbles(t, floods, func(w *world, f flood) {
 		var mu sync.Mutex
 		var admitted []time.Time // when Redis ran the script
 		var calls, scripts int
 		var flooding sync.WaitGroup
 		for range 4 {
-			require.NoError(w, f.kind.on(w.client(), f.n, f.per).Reset(w.ctx)) // It connects.
+			require.NoError(w, newLimiter(f.kind, w.client(), f.n, f.per).Reset(w.ctx)) // It connects.
 		}
 		began := time.Now()
 		for i := range 4 * callers {
 			flooding.Go(func() {
-				l := f.kind.on(w.clients[i%4], f.n, f.per)
+				l := newLimiter(f.kind, w.clients[i%4], f.n, f.per)
 				for time.Since(began) < lasts-roundTrip {
 					allowed := w.allow(l, 1).Allowed
 					mu.Lock()
@@ -85,7 +73,7 @@ func TestFloodIsAdmittedAtTheLimit(t *testing.T) {
 
 		slices.SortFunc(admitted, time.Time.Compare)
 		limit := f.n * int64((lasts+f.per-1)/f.per)
-		if f.kind == smooth {
+		if f.kind == primitives.Rate {
 			limit += f.n - 1 // The burst; the last unit comes back as the flood ends.
 		}
 		require.LessOrEqual(w, int64(len(admitted)), limit)
@@ -93,7 +81,7 @@ func TestFloodIsAdmittedAtTheLimit(t *testing.T) {
 		for i, from := range admitted {
 			for j := i + int(f.n); j < len(admitted); j++ {
 				least := f.per
-				if f.kind == smooth {
+				if f.kind == primitives.Rate {
 					least = time.Duration(int64(j-i+1)-f.n) * f.per / time.Duration(f.n)
 				}
 				if span := admitted[j].Sub(from); span < least {
@@ -109,27 +97,27 @@ func TestFloodIsAdmittedAtTheLimit(t *testing.T) {
 }
 
 func TestRefusalIsRememberedUntilItCanHaveChanged(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		c := w.client()
-		w.allow(k.on(c, 1, 300*ms), 1)
-		first := w.allow(k.on(c, 1, 300*ms), 1)
+		w.allow(newLimiter(k, c, 1, 300*ms), 1)
+		first := w.allow(newLimiter(k, c, 1, 300*ms), 1)
 		require.Equal(w, 2, c.scripts())
 		require.Equal(w, rrate.Result{RetryAfter: 300*ms - roundTrip, ResetAfter: 300*ms - roundTrip}, first)
 		time.Sleep(290 * ms)
-		again := w.allow(k.on(c, 1, 300*ms), 1)
+		again := w.allow(newLimiter(k, c, 1, 300*ms), 1)
 		require.Equal(w, rrate.Result{RetryAfter: first.RetryAfter - 290*ms, ResetAfter: first.ResetAfter - 290*ms}, again)
 		ctx, cancel := context.WithTimeout(w.ctx, 2*ms)
 		defer cancel()
-		require.ErrorIs(w, k.on(c, 1, 300*ms).Wait(ctx, 1), rcoord.ErrNotAcquired)
+		require.ErrorIs(w, newLimiter(k, c, 1, 300*ms).Wait(ctx, 1), rcoord.ErrNotAcquired)
 		require.Zero(w, c.scripts())
 		time.Sleep(again.RetryAfter)
-		require.True(w, w.allow(k.on(c, 1, 300*ms), 1).Allowed)
+		require.True(w, w.allow(newLimiter(k, c, 1, 300*ms), 1).Allowed)
 	})
 }
 
 func TestResetIsSeenAtOnceHereAndInASecondElsewhere(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
-		here, there := k.on(w.client(), 2, time.Hour), k.on(w.client(), 2, time.Hour)
+	bubbles(t, limiters, func(w *world, k primitive) {
+		here, there := newLimiter(k, w.client(), 2, time.Hour), newLimiter(k, w.client(), 2, time.Hour)
 		w.allow(here, 2)
 		require.False(w, w.allow(here, 1).Allowed || w.allow(there, 1).Allowed)
 		require.NoError(w, here.Reset(w.ctx))
@@ -140,8 +128,8 @@ func TestResetIsSeenAtOnceHereAndInASecondElsewhere(t *testing.T) {
 }
 
 func TestCallersAfterARefusalAreAllAdmittedIfTheyFit(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
-		l := k.on(w.client(), 20, 500*ms)
+	bubbles(t, limiters, func(w *world, k primitive) {
+		l := newLimiter(k, w.client(), 20, 500*ms)
 		w.allow(l, 20)
 		require.False(w, w.allow(l, 1).Allowed)
 		time.Sleep(500 * ms)
@@ -156,9 +144,9 @@ func TestCallersAfterARefusalAreAllAdmittedIfTheyFit(t *testing.T) {
 }
 
 func TestCrowdAsksRedisOnlyForWhatHasComeBack(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		c := w.client()
-		l := k.on(c, 5, 500*ms)
+		l := newLimiter(k, c, 5, 500*ms)
 		w.allow(l, 5)
 		w.allow(l, 1)
 		time.Sleep(500 * ms)
@@ -198,13 +186,13 @@ func TestRefusalsTakeBoundedMemory(t *testing.T) {
 }
 
 func TestWaitServesInOrderWithOneScriptEach(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		clients := []*client{w.client(), w.client(), w.client()}
-		w.allow(k.on(clients[0], 1, time.Minute), 1)
+		w.allow(newLimiter(k, clients[0], 1, time.Minute), 1)
 		began := time.Now()
 		var waiters []*call
 		for i := range 9 {
-			waiters = append(waiters, waitFor(w.ctx, k.on(clients[i%3], 1, time.Minute)))
+			waiters = append(waiters, waitFor(w.ctx, newLimiter(k, clients[i%3], 1, time.Minute)))
 		}
 		for i, waiter := range waiters {
 			require.NoError(w, w.returns(time.Minute+roundTrip, waiter))
@@ -217,8 +205,8 @@ func TestWaitServesInOrderWithOneScriptEach(t *testing.T) {
 }
 
 func TestAllowDoesNotOvertakeWait(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
-		l := k.on(w.client(), 10, time.Minute)
+	bubbles(t, limiters, func(w *world, k primitive) {
+		l := newLimiter(k, w.client(), 10, time.Minute)
 		w.allow(l, 5)
 		waiter := start(func() error { return l.Wait(w.ctx, 10) })
 		time.Sleep(promptly)
@@ -230,9 +218,9 @@ func TestAllowDoesNotOvertakeWait(t *testing.T) {
 }
 
 func TestWaitFailsAtOnceIfItsTurnIsTooLate(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		c := w.client()
-		l := k.on(c, 1, time.Minute)
+		l := newLimiter(k, c, 1, time.Minute)
 		w.allow(l, 1)
 		// The second is early enough in Redis, but not by the time that the reply is here.
 		turn := time.Now().Add(time.Minute)
@@ -249,16 +237,16 @@ func TestWaitFailsAtOnceIfItsTurnIsTooLate(t *testing.T) {
 }
 
 func TestWaitersWhoGiveUpLeaveNothing(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		leaving, closing := w.client(), w.client()
-		w.allow(k.on(leaving, 1, time.Minute), 1)
+		w.allow(newLimiter(k, leaving, 1, time.Minute), 1)
 		ctx, giveUp := context.WithCancel(w.ctx)
 		var left, closed []*call
 		for range 5 {
-			left = append(left, waitFor(ctx, k.on(leaving, 1, time.Minute)))
-			closed = append(closed, waitFor(w.ctx, k.on(closing, 1, time.Minute)))
+			left = append(left, waitFor(ctx, newLimiter(k, leaving, 1, time.Minute)))
+			closed = append(closed, waitFor(w.ctx, newLimiter(k, closing, 1, time.Minute)))
 		}
-		unanswered := start(func() error { return k.on(leaving, 1, time.Minute).Wait(ctx, 1) })
+		unanswered := start(func() error { return newLimiter(k, leaving, 1, time.Minute).Wait(ctx, 1) })
 		time.Sleep(virtual.Latency)
 		giveUp()
 		require.ErrorIs(w, w.returns(0, unanswered), context.Canceled)
@@ -270,14 +258,14 @@ func TestWaitersWhoGiveUpLeaveNothing(t *testing.T) {
 		}
 		time.Sleep(promptly)
 		require.Less(w, w.left(name), time.Minute)
-		require.Less(w, w.allow(k.on(leaving, 1, time.Minute), 1).RetryAfter, time.Minute)
+		require.Less(w, w.allow(newLimiter(k, leaving, 1, time.Minute), 1).RetryAfter, time.Minute)
 	})
 }
 
 func TestLimiterFailsInAnOutageWithinFourSeconds(t *testing.T) {
 	bubbles(t, outages, func(w *world, o outage) {
 		c := w.client()
-		l := smooth.on(c, 1, time.Hour)
+		l := newLimiter(primitives.Rate, c, 1, time.Hour)
 		w.allow(l, 1)
 		w.allow(l, 1)
 		end := w.begin(o, c)
@@ -299,7 +287,7 @@ func TestLimiterFailsInAnOutageWithinFourSeconds(t *testing.T) {
 
 func TestWindowsLogStaysSmall(t *testing.T) {
 	bubble(t, func(w *world) {
-		l := window.on(w.client(), 1_000_000, 2*time.Second)
+		l := newLimiter(primitives.Window, w.client(), 1_000_000, 2*time.Second)
 		for range 2500 {
 			require.True(w, w.allow(l, 1).Allowed)
 		}
@@ -310,8 +298,8 @@ func TestWindowsLogStaysSmall(t *testing.T) {
 
 // Callers come at twice the rate for 30 s, and each will wait for a second.
 func TestOverloadedLimiterServesItsWholeRateToWaitersWithDeadlines(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
-		l := k.on(w.client(), 10, time.Second)
+	bubbles(t, limiters, func(w *world, k primitive) {
+		l := newLimiter(k, w.client(), 10, time.Second)
 		var admitted atomic.Int64
 		var callers sync.WaitGroup
 		for range 20 * 30 {
@@ -333,7 +321,7 @@ func TestOverloadedLimiterServesItsWholeRateToWaitersWithDeadlines(t *testing.T)
 func TestWindowShortenedTwiceGrantsNoExtraBurst(t *testing.T) {
 	bubble(t, func(w *world) {
 		const n = 100
-		on := func(per time.Duration) *rrate.Limiter { return window.on(w.client(), n, per) }
+		on := func(per time.Duration) *rrate.Limiter { return newLimiter(primitives.Window, w.client(), n, per) }
 		first, second, third := on(time.Hour), on(30*time.Minute), on(time.Minute)
 		require.True(w, w.allow(first, 1).Allowed)
 		time.Sleep(59 * time.Minute)

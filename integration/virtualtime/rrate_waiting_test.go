@@ -33,9 +33,9 @@ func (w *world) keepWaiting(l *rrate.Limiter, workers int) (stop func() int64) {
 }
 
 func TestWaitersOnASlowLinkGetTheWholeRate(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
+	bubbles(t, limiters, func(w *world, k primitive) {
 		c := w.client()
-		l := k.on(c, 10, 10*time.Second)
+		l := newLimiter(k, c, 10, 10*time.Second)
 		w.allow(l, 10)
 		c.SetLatency(600*ms, 600*ms)
 		stop := w.keepWaiting(l, 30)
@@ -45,8 +45,8 @@ func TestWaitersOnASlowLinkGetTheWholeRate(t *testing.T) {
 }
 
 func TestSlowQueryCostsWaitersNoTurn(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
-		l := k.on(w.client(), 1, time.Minute)
+	bubbles(t, limiters, func(w *world, k primitive) {
+		l := newLimiter(k, w.client(), 1, time.Minute)
 		w.allow(l, 1)
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(w.ctx, 6*time.Minute)
@@ -63,43 +63,42 @@ func TestSlowQueryCostsWaitersNoTurn(t *testing.T) {
 	})
 }
 
+// waitWithReplyHeldUp has two clients wait in turn at a limit of one a second. The reply to the first
+// takes delay. It returns when each was admitted.
+func (w *world) waitWithReplyHeldUp(k primitive, delay time.Duration) (late, next time.Time) {
+	w.Helper()
+	slow := w.client()
+	mine := newLimiter(k, slow, 1, time.Second)
+	theirs := newLimiter(k, w.client(), 1, time.Second)
+	w.allow(mine, 1)
+	slow.SetLatency(virtual.Latency, delay)
+	first := waitFor(w.ctx, mine)
+	slow.SetLatency(virtual.Latency, virtual.Latency)
+	second := waitFor(w.ctx, theirs)
+	require.NoError(w, w.returns(time.Minute, first))
+	require.NoError(w, w.returns(time.Minute, second))
+	return first.at, second.at
+}
+
 func TestReplyHeldUpForUnderASecondDoesNotShiftItsTurn(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
-		slow := w.client()
-		mine := k.on(slow, 1, time.Second)
-		theirs := k.on(w.client(), 1, time.Second)
-		w.allow(mine, 1)
-		slow.SetLatency(virtual.Latency, 800*ms)
-		late := waitFor(w.ctx, mine)
-		slow.SetLatency(virtual.Latency, virtual.Latency)
-		next := waitFor(w.ctx, theirs)
-		require.NoError(w, w.returns(time.Minute, late))
-		require.NoError(w, w.returns(time.Minute, next))
-		require.GreaterOrEqual(w, next.at.Sub(late.at), time.Second-promptly)
+	bubbles(t, limiters, func(w *world, k primitive) {
+		late, next := w.waitWithReplyHeldUp(k, 800*ms)
+		require.GreaterOrEqual(w, next.Sub(late), time.Second-promptly)
 	})
 }
 
 func TestTurnThatPassedWhileItsReplyWasHeldUpIsBookedAgain(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
-		slow := w.client()
-		mine := k.on(slow, 1, time.Second)
-		theirs := k.on(w.client(), 1, time.Second)
-		w.allow(mine, 1)
-		slow.SetLatency(virtual.Latency, 1500*ms)
-		late := waitFor(w.ctx, mine)
-		slow.SetLatency(virtual.Latency, virtual.Latency)
-		next := waitFor(w.ctx, theirs)
-		require.NoError(w, w.returns(time.Minute, late))
-		require.NoError(w, w.returns(time.Minute, next))
-		require.GreaterOrEqual(w, late.at.Sub(next.at), time.Second-promptly)
+	bubbles(t, limiters, func(w *world, k primitive) {
+		late, next := w.waitWithReplyHeldUp(k, 1500*ms)
+		require.GreaterOrEqual(w, late.Sub(next), time.Second-promptly)
 	})
 }
 
 // The calls that come just after a deploy has lowered the limit can book no turn. Later ones can.
 func TestWaitersFromADeployAreNotStarvedByLaterOnes(t *testing.T) {
-	bubbles(t, limiterKinds, func(w *world, k limiterKind) {
-		w.allow(k.on(w.client(), 20, time.Second), 20)
-		low := k.on(w.client(), 10, time.Second)
+	bubbles(t, limiters, func(w *world, k primitive) {
+		w.allow(newLimiter(k, w.client(), 20, time.Second), 20)
+		low := newLimiter(k, w.client(), 10, time.Second)
 		var early []*call
 		for range 40 {
 			early = append(early, start(func() error { return low.Wait(w.ctx, 1) }))

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -29,7 +30,7 @@ func startDowngrade(ctx context.Context, write *rlock.Hold) *call {
 func TestDowngradeLetsReadersInPromptlyAndIsRenewed(t *testing.T) {
 	bubble(t, func(w *world) {
 		writing, write := w.holdOf(rlock.NewRW(w.client().Client, name).Lock)
-		reads, writes := w.queue(reader, w.client()), w.queue(writer, w.client())
+		reads, writes := w.queue(primitives.Reader, w.client()), w.queue(primitives.Writer, w.client())
 		reading, read := w.downgraded(writing, write)
 		require.NoError(w, w.in(promptly, reads).release(w.ctx))
 		w.notFor(3*lease, "the writer is in", writes.done)
@@ -120,7 +121,7 @@ func TestResentDowngradeTakesEffectOnce(t *testing.T) {
 		c := w.client()
 		rw := rlock.NewRW(c.Client, name)
 		writing, write := w.holdOf(rw.Lock)
-		writes := w.queue(writer, w.client())
+		writes := w.queue(primitives.Writer, w.client())
 		first := c.Trap(fault, called("downgrade"))
 		_, read := w.downgraded(writing, write)
 		w.within(0, "the first copy is caught", first.Sprung())
@@ -163,7 +164,7 @@ func TestDowngradeInAnOutageFailsInSecondsAndFreesTheLock(t *testing.T) {
 		end := w.begin(o, c)
 		require.ErrorIs(w, w.returns(4*time.Second, startDowngrade(writing, write)), rcoord.ErrUnavailable)
 		end()
-		w.in(5*time.Second, writer.start(w.ctx, w.client(), name, 0))
+		w.in(5*time.Second, startAcquire(w.ctx, primitives.Writer, w.client(), name))
 	})
 }
 

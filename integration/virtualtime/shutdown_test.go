@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/pubsub"
 	"github.com/rcoord/rcoord/rlock"
 )
@@ -21,11 +22,19 @@ func TestShutdownRenewsUntilTheHolderUnlocks(t *testing.T) {
 		bubbles(t, ownerships, func(w *world, o ownership) {
 			c := w.clientThat(o)
 			held := w.take(p, c)
-			rival := w.queue(p.rival(), w.client())
+			rival := w.queue(p.Rival(), w.client())
 			stopping := w.shutdown(w.ctx, c)
-			w.within(0, "the held ctx ends", held.Done())
-			require.ErrorIs(w, context.Cause(held), rcoord.ErrClosed)
-			require.ErrorIs(w, w.returns(0, p.start(w.ctx, c, "other", 0)), rcoord.ErrClosed)
+			if p.Is(primitives.Detached) {
+				w.notFor(ms, "the held ctx ends", held.Done())
+			} else {
+				w.within(0, "the held ctx ends", held.Done())
+				require.ErrorIs(w, context.Cause(held), rcoord.ErrClosed)
+			}
+			var refusedWithin time.Duration
+			if p.Is(primitives.ReadsFirst) {
+				refusedWithin = promptly
+			}
+			require.ErrorIs(w, w.returns(refusedWithin, startAcquire(w.ctx, p, c, "other")), rcoord.ErrClosed)
 
 			w.notFor(3*lease, "the rival is in", rival.done)
 			w.notFor(ms, "Shutdown returns", stopping.done)
@@ -51,7 +60,7 @@ func TestShutdownFailsWaitersAndLeavesNoTicket(t *testing.T) {
 func TestShutdownWhoseCtxEndsFirstFreesNothing(t *testing.T) {
 	bubbles(t, ownerships, func(w *world, o ownership) {
 		c := w.clientThat(o)
-		held := w.take(lock, c)
+		held := w.take(primitives.Lock, c)
 		ctx, cancel := context.WithTimeout(w.ctx, 5*time.Second)
 		defer cancel()
 		require.ErrorIs(w, w.returns(5*time.Second+promptly, w.shutdown(ctx, c)), context.DeadlineExceeded)
@@ -65,7 +74,7 @@ func TestShutdownWhoseCtxEndsFirstFreesNothing(t *testing.T) {
 func TestShutdownTwice(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client()
-		held := w.take(lock, c)
+		held := w.take(primitives.Lock, c)
 		first, second := w.shutdown(w.ctx, c), w.shutdown(w.ctx, c)
 		w.notFor(lease, "the second returns", second.done)
 		require.NoError(w, held.release(w.ctx))
@@ -79,7 +88,7 @@ func TestShutdownTwice(t *testing.T) {
 func TestShutdownThatCloseCutsShortDoesNotReportSuccess(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client()
-		w.take(lock, c)
+		w.take(primitives.Lock, c)
 		stopping := w.shutdown(w.ctx, c)
 		w.notFor(time.Second, "Shutdown returns", stopping.done)
 		require.NoError(w, w.returns(promptly, start(c.Close)))
@@ -108,7 +117,7 @@ func TestShutdownFromAHolderDoesNotWaitForItself(t *testing.T) {
 func TestHolderCanFinishItsWritesDuringShutdown(t *testing.T) {
 	bubble(t, func(w *world) {
 		c := w.client()
-		held := w.take(lock, c)
+		held := w.take(primitives.Lock, c)
 		stopping := w.shutdown(w.ctx, c)
 		<-held.Done()
 		require.NoError(w, errorOf(rlock.New(c.Client, name).Status(w.ctx)))
@@ -180,9 +189,9 @@ func TestShutdownDoesNotWaitForCallsThatKeepComing(t *testing.T) {
 
 func TestShutdownWithNoHolderEndsInAnOutage(t *testing.T) {
 	bubbles(t, outages, func(w *world, o outage) {
-		w.shut(lock, w.client(), name)
+		w.shut(primitives.Lock, w.client(), name)
 		c := w.client()
-		waiting := w.queue(lock, c)
+		waiting := w.queue(primitives.Lock, c)
 		w.begin(o, c)
 		stopping := w.shutDown(c)
 		require.ErrorIs(w, w.returns(promptly, waiting), rcoord.ErrClosed)
@@ -193,27 +202,11 @@ func TestShutdownWithNoHolderEndsInAnOutage(t *testing.T) {
 func TestShutdownEndsOnceAnUnlockHasFailedInAnOutage(t *testing.T) {
 	bubbles(t, outages, func(w *world, o outage) {
 		c := w.client()
-		h := w.take(lock, c)
+		h := w.take(primitives.Lock, c)
 		w.begin(o, c)
 		stopping := w.shutDown(c)
 		<-h.Done()
 		require.ErrorIs(w, h.release(w.ctx), rcoord.ErrUnavailable)
 		w.within(2*closing, "Shutdown returns", stopping.done)
-	})
-}
-
-func TestHoldCanBeTransferredDuringShutdown(t *testing.T) {
-	bubble(t, func(w *world) {
-		c := w.client()
-		held, h, err := rlock.New(c.Client, name).Lock(w.ctx)
-		require.NoError(w, err)
-		stopping := w.shutDown(c)
-		<-held.Done()
-		token, err := h.Transfer(w.ctx, time.Minute)
-		require.NoError(w, err)
-		require.NoError(w, w.returns(closing, stopping))
-		_, h, err = rlock.New(w.client().Client, name).Resume(w.ctx, token)
-		require.NoError(w, err)
-		require.NoError(w, h.Unlock(w.ctx))
 	})
 }

@@ -2,7 +2,6 @@ package virtualtime_test
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
+	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 )
 
@@ -17,7 +17,7 @@ func TestReleaseWakesTheNextWaiter(t *testing.T) {
 	bubbles(t, waitable, func(w *world, p primitive) {
 		open, waiting := w.shut(p, w.client(), name), w.queue(p, w.client())
 		limit := promptly
-		if p == setNX || p == timestamp {
+		if !p.Is(primitives.Queued) {
 			limit += 15 * ms // The gap that is left for pollers.
 		}
 		open()
@@ -42,7 +42,7 @@ func TestWaitingCostsAboutOneHeartbeatASecondForEachName(t *testing.T) {
 		for i := range names {
 			w.shut(p, holder, name+strconv.Itoa(i))
 			for range callers {
-				p.start(w.ctx, c, name+strconv.Itoa(i), 0)
+				startAcquire(w.ctx, p, c, name+strconv.Itoa(i))
 			}
 		}
 		time.Sleep(time.Second)
@@ -73,8 +73,8 @@ func TestConnectionsDoNotGrowWithNamesOrWaiters(t *testing.T) {
 				p, name := waitable[names%len(waitable)], name+strconv.Itoa(names)
 				names++
 				w.shut(p, holder, name)
-				p.start(w.ctx, c, name, 0)
-				p.start(w.ctx, c, name, 0)
+				startAcquire(w.ctx, p, c, name)
+				startAcquire(w.ctx, p, c, name)
 			}
 			time.Sleep(3 * heartbeat)
 			return c.Connections()
@@ -97,8 +97,8 @@ func TestDeadWaitersDelayTheLivingBy7sAtMost(t *testing.T) {
 				open := w.shut(p, holder, name)
 				ctx, cancel := context.WithCancel(w.ctx)
 				for _, c := range doomed {
-					p.rival().start(ctx, c, name, 0)
-					p.rival().start(ctx, c, name, 0)
+					startAcquire(ctx, p.Rival(), c, name)
+					startAcquire(ctx, p.Rival(), c, name)
 				}
 				time.Sleep(heartbeat - settled + promptly)
 				waiting := w.queue(p, living)
@@ -120,11 +120,11 @@ func TestDeadWaitersDelayTheLivingBy7sAtMost(t *testing.T) {
 }
 
 func TestWaiterLosesItsPlaceAfter3sOfSilence(t *testing.T) {
-	each(t, slices.Concat(queued, []primitive{counter}), func(t *testing.T, p primitive) {
+	each(t, acquirable.With(primitives.Queued), func(t *testing.T, p primitive) {
 		bubbles(t, []time.Duration{3*time.Second - promptly, 3*time.Second + promptly}, func(w *world, silence time.Duration) {
 			open, silent := w.shut(p, w.client(), name), w.client()
 			w.queue(p, silent)
-			second := w.queue(p.rival(), w.client())
+			second := w.queue(p.Rival(), w.client())
 			last := silent.Trap(virtual.DropReply, virtual.Script(name))
 			last.Request()
 			silent.Cut()
@@ -145,25 +145,25 @@ func TestWaitLastsUntilCtxEndsOrForWithWait(t *testing.T) {
 		w.shut(p, w.client(), name)
 		ctx, cancel := context.WithTimeout(w.ctx, 2*lease+350*ms)
 		defer cancel()
-		waiting := p.start(ctx, w.client(), name, 0)
+		waiting := startAcquire(ctx, p, w.client(), name)
 		<-ctx.Done()
 		require.ErrorIs(w, w.returns(promptly, waiting), context.DeadlineExceeded)
-		if p == latch {
+		if !p.Is(primitives.WaitLimit) {
 			return
 		}
 		require.ErrorIs(w, waiting.err, rcoord.ErrNotAcquired)
 
-		waiting = p.start(w.ctx, w.client(rcoord.WithWait(2500*ms)), name, 0)
+		waiting = startAcquire(w.ctx, p, w.client(rcoord.WithWait(2500*ms)), name)
 		w.notFor(2500*ms-1, "the call returns", waiting.done)
 		require.ErrorIs(w, w.returns(promptly, waiting), rcoord.ErrNotAcquired)
 	})
 }
 
 func TestCancelledWaiterIsGonePromptly(t *testing.T) {
-	bubbles(t, slices.Concat(queued, []primitive{counter}), func(w *world, p primitive) {
+	bubbles(t, acquirable.With(primitives.Queued), func(w *world, p primitive) {
 		w.shut(p, w.client(), name)
 		ctx, cancel := context.WithCancel(w.ctx)
-		p.start(ctx, w.client(), name, 0)
+		startAcquire(ctx, p, w.client(), name)
 		time.Sleep(settled)
 		require.Equal(w, 1, w.waiters())
 		cancel()
@@ -173,7 +173,7 @@ func TestCancelledWaiterIsGonePromptly(t *testing.T) {
 }
 
 func TestForeignHolderIsWatchedOrPolledEvery100ms(t *testing.T) {
-	each(t, []primitive{lock, setNX}, func(t *testing.T, p primitive) {
+	each(t, mutexes, func(t *testing.T, p primitive) {
 		bubbles(t, []string{"tracking", "no tracking"}, func(w *world, mode string) {
 			w.server.Do("SET", name, "theirs", "PX", "3600000")
 			c := w.connect(mode == "tracking")
@@ -192,7 +192,7 @@ func TestForeignHolderIsWatchedOrPolledEvery100ms(t *testing.T) {
 }
 
 func TestWaiterIsInWithin100msOfAForeignKeysExpiry(t *testing.T) {
-	bubbles(t, []primitive{lock, setNX}, func(w *world, p primitive) {
+	bubbles(t, mutexes, func(w *world, p primitive) {
 		w.server.Do("SET", name, "theirs", "PX", "3600000")
 		waiting := w.queue(p, w.client())
 		w.server.Do("PEXPIRE", name, "30")
@@ -205,15 +205,15 @@ func TestWaiterIsInWithin100msOfAForeignKeysExpiry(t *testing.T) {
 func TestGrantThatOvertakesItsJoinsReplyCostsTwoScripts(t *testing.T) {
 	bubble(t, func(w *world) {
 		other, c := w.client(), w.client()
-		open := w.shut(lock, other, name)
-		first := w.queue(lock, c) // It subscribes the inbox.
+		open := w.shut(primitives.Lock, other, name)
+		first := w.queue(primitives.Lock, c) // It subscribes the inbox.
 		open()
 		require.NoError(w, w.in(promptly, first).release(w.ctx))
 
-		open = w.shut(lock, other, name)
+		open = w.shut(primitives.Lock, other, name)
 		c.Requests(virtual.Script(name))
 		c.SetLatency(virtual.Latency, 5*ms)
-		waiting := lock.start(w.ctx, c, name, 0)
+		waiting := startAcquire(w.ctx, primitives.Lock, c, name)
 		time.Sleep(ms)
 		c.SetLatency(virtual.Latency, virtual.Latency)
 		open()
