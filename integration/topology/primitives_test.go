@@ -153,10 +153,6 @@ func useRest(t *testing.T, env *harness.Env, c *rcoord.Client) {
 	require.NoError(t, err)
 	require.EqualValues(t, 3, available)
 
-	set, err := rsemaphore.NewCounter(c, "counter-set").TrySet(ctx, 1)
-	require.NoError(t, err)
-	require.True(t, set)
-
 	latch := rcountdown.New(c, "aborted", rcountdown.WithTTL(time.Minute))
 	_, err = latch.TrySetCount(ctx, 2)
 	require.NoError(t, err)

@@ -64,9 +64,14 @@ func openCounter(c *rcoord.Client, name string, opts []Option) Gate {
 	}
 }
 
+// drainCounter leaves a Counter that is sold out. A full server would refuse a Release on one that was never set.
 func drainCounter(ctx context.Context, c *rcoord.Client, name string) (Reopen, error) {
 	stock := rsemaphore.NewCounter(c, name)
-	_, err := stock.Drain(ctx)
+	_, err := stock.TrySet(ctx, 1)
+	if err != nil {
+		return nil, err
+	}
+	_, err = stock.Drain(ctx)
 	return func(ctx context.Context) error { return stock.Release(ctx, 1) }, err
 }
 
