@@ -15,7 +15,8 @@ export GORACE += clear_shadow_mmap_threshold=1073741824
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
 # The tests that run on every topology, server and flavour; those that need no server; and the rest.
-PORTABLE := $(GOTEST) ./integration/realredis
+# The portable tests spend the most time waiting, so still more of them run at once.
+PORTABLE := $(GOTEST) -parallel 24 ./integration/realredis
 LIGHT = $(shell go list ./... | grep -v /integration/) ./integration/virtualtime
 HEAVY = $(shell go list ./integration/... | grep -Ev '/(realredis|virtualtime|sim)$$')
 

@@ -38,7 +38,7 @@ func TestWaitersThatDieTogether(t *testing.T) {
 func TestTimedOutAttemptsDoNotAddToADeadWaitersDelay(t *testing.T) {
 	t.Parallel()
 	const goroutines, attempts = 200, 2000
-	each(t, leased.With(primitives.Queued).Without(primitives.Shared|primitives.Variant), func(t *testing.T, f *fixture) {
+	each(t, leased.With(primitives.Queued).Without(primitives.Shared|primitives.SeveralKeys), func(t *testing.T, f *fixture) {
 		reopen := f.shut(f.client())
 		g := f.gate(f.client(), wait(time.Millisecond))
 		var group errgroup.Group

@@ -10,6 +10,7 @@ import (
 	"github.com/rcoord/rcoord/integration/internal/primitives"
 )
 
+// The bound is for one key: the leases of several end at different times.
 func TestNextWaiterIsInWithin100msOfTheLeasesEnd(t *testing.T) {
 	each(t, leased.Without(primitives.SeveralKeys), func(t *testing.T, p primitive) {
 		bubbles(t, []string{"tracking", "no tracking"}, func(w *world, mode string) {

@@ -34,6 +34,7 @@ func TestNewAcquireFailsWithin4sInAnOutage(t *testing.T) {
 	})
 }
 
+// With several keys, one grant is not enough to let the waiter in.
 func TestNewAcquireFailsWithin4sThoughAnothersGrantWasOnItsWay(t *testing.T) {
 	bubbles(t, queued.Without(primitives.SeveralKeys), func(w *world, p primitive) {
 		open, c := w.shut(p, w.client(), name), w.client()

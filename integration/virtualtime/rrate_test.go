@@ -40,7 +40,7 @@ func (c *client) scripts() int { return len(c.Requests(virtual.Script(""))) }
 
 func TestFloodIsAdmittedAtTheLimit(t *testing.T) {
 	type flood struct {
-		kind primitive
+		Kind primitive // Exported, so that the subtest is named after the row and not its address.
 		n    int64
 		per  time.Duration
 	}
@@ -52,12 +52,12 @@ func TestFloodIsAdmittedAtTheLimit(t *testing.T) {
 		var calls, scripts int
 		var flooding sync.WaitGroup
 		for range 4 {
-			require.NoError(w, newLimiter(f.kind, w.client(), f.n, f.per).Reset(w.ctx)) // It connects.
+			require.NoError(w, newLimiter(f.Kind, w.client(), f.n, f.per).Reset(w.ctx)) // It connects.
 		}
 		began := time.Now()
 		for i := range 4 * callers {
 			flooding.Go(func() {
-				l := newLimiter(f.kind, w.clients[i%4], f.n, f.per)
+				l := newLimiter(f.Kind, w.clients[i%4], f.n, f.per)
 				for time.Since(began) < lasts-roundTrip {
 					allowed := w.allow(l, 1).Allowed
 					mu.Lock()
@@ -73,7 +73,7 @@ func TestFloodIsAdmittedAtTheLimit(t *testing.T) {
 
 		slices.SortFunc(admitted, time.Time.Compare)
 		limit := f.n * int64((lasts+f.per-1)/f.per)
-		if f.kind == primitives.Rate {
+		if f.Kind == primitives.Rate {
 			limit += f.n - 1 // The burst; the last unit comes back as the flood ends.
 		}
 		require.LessOrEqual(w, int64(len(admitted)), limit)
@@ -81,7 +81,7 @@ func TestFloodIsAdmittedAtTheLimit(t *testing.T) {
 		for i, from := range admitted {
 			for j := i + int(f.n); j < len(admitted); j++ {
 				least := f.per
-				if f.kind == primitives.Rate {
+				if f.Kind == primitives.Rate {
 					least = time.Duration(int64(j-i+1)-f.n) * f.per / time.Duration(f.n)
 				}
 				if span := admitted[j].Sub(from); span < least {
