@@ -22,7 +22,7 @@ const (
 	// cachePatience is how long a call waits for a read through the cache. That read uses one of rueidis's
 	// shared connections, and rueidis takes over ten seconds to leave one that has died silently.
 	// The ordinary request that follows must still fit in the call's 4 s. So this must not be longer
-	// than package wait's fairTry.
+	// than package wait's newcomerGrace.
 	cachePatience = 200 * time.Millisecond
 )
 
