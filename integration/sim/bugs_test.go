@@ -14,13 +14,13 @@ var bugs = []planted.Bug{
 	planted.NoOwnerCheck, planted.NoExpiryTimer, planted.StaleGrant,
 	{
 		// A Counter's change is made before its request is recorded, and so again after an abort.
-		Name: "recorded-last", File: "internal/store/lib/dedupe.lua", Old: "    if begun then\n",
-		New: "if plan and plan.value and string.find(KEY, %q, 1, true) then call('MSET', KEY, plan.value) elseif begun then\n",
+		Name: "recorded-last", File: "internal/store/lib/dedupe.lua", Old: "    recordPlan(reply, plan)\n",
+		New: "if plan and plan.value and string.find(KEY, %q, 1, true) then call('MSET', KEY, plan.value) else recordPlan(reply, plan) end\n",
 	},
 	{
 		// A second copy of Exec says that the lock was lost, though the first has written.
-		Name: "exec-lost", File: "internal/store/ops/exec.lua", Old: "return once(",
-		New: "if string.find(KEY, %q, 1, true) and not store.left({owner = ARGV[4], weight = 0}) then return -1 end\nreturn once(",
+		Name: "exec-lost", File: "internal/store/ops/exec.lua", Old: "return deduplicate(",
+		New: "if string.find(KEY, %q, 1, true) and not kind.holdLeft(holder) then return NO_HOLD end\nreturn deduplicate(",
 	},
 	{
 		// A release that was sent again and finds no hold vouches for it.

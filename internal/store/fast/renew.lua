@@ -1,9 +1,22 @@
--- The renewal of an exclusive hold that raises its TTL and keeps its count. See fast/step.lua.
+-- The fast path of ops/renew.lua for the lock. It handles the renewal of an exclusive hold that raises
+-- the TTL and does not change the hold count. See fast/step.lua for how fast paths work: 'break' goes
+-- on to the general code.
+--
+-- KEYS, ARGV and the reply are those of ops/renew.lua.
 
-if ARGV[4] == '0' and ARGV[5] ~= '0' and redis.pcall('HGET', KEYS[1], ARGV[3]) == ARGV[6] then
-  local ttl = tonumber(ARGV[5])
-  if redis.call('PTTL', KEYS[1]) < ttl then
-    redis.call('PEXPIRE', KEYS[1], ARGV[5])
-    return ttl
-  end
-end
+repeat
+  local key = KEYS[1]
+  local owner = ARGV[3]
+  local weight = ARGV[4]
+  local ttlText = ARGV[5]
+  local holdCount = ARGV[6]
+  if weight ~= '0' or ttlText == '0' then break end
+
+  local storedCount = redis.pcall('HGET', key, owner)
+  if storedCount ~= holdCount then break end
+  local ttl = tonumber(ttlText)
+  local left = redis.call('PTTL', key)
+  if left >= ttl then break end
+  redis.call('PEXPIRE', key, ttlText)
+  return ttl
+until true

@@ -1,47 +1,79 @@
--- The commonest call of a smooth limiter: the name has no other limiter and no waiter, and the units
--- are there now. This leaves the same state as ops/take.lua, and falls through to it in every other
--- case. It comes before the prelude, whose functions cost more than all the work here.
+-- The fast path of ops/take.lua for a smooth limiter. It handles a call when the name has no other
+-- limiter and no waiter, and the units are there now. See fast/step.lua for how fast paths work:
+-- 'break' goes on to the general code.
+--
+-- KEYS, ARGV and the reply are those of ops/take.lua and kinds/smooth.lua, which explains the arithmetic.
 
-do
-  local call, format = redis.call, string.format
-  local key, terms = KEYS[1], ARGV[6]
-  local last = redis.pcall('ZRANGE', key, '-1', '-1', 'WITHSCORES')
-  local full, part, storedTerms
-  local isSet = type(last) == 'table' and not last.err
-  if isSet and last[1] then
-    full, part, storedTerms = string.match(last[1], '^(%d+) (%d+) (%S+) 0 %+ $')
-  elseif isSet then
-    full, part, storedTerms = 0, 0, terms
-  end
+repeat
+  local EXPIRY_MARGIN = 50 -- This is the same as in lib/counts.lua.
 
+  local call = redis.call
+  local format = string.format
+  local key = KEYS[1]
   local givesBack = ARGV[3] == '-1'
-  if storedTerms == terms and not givesBack and #KEYS > 1 and call('EXISTS', unpack(KEYS, 2)) == 0 then
-    local time = call('TIME')
-    local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
-    local parts = tonumber(ARGV[7])
-    local cost, costPart = tonumber(ARGV[8]), tonumber(ARGV[9])
-    local burst, burstPart = tonumber(ARGV[10]), tonumber(ARGV[11])
+  local terms = ARGV[6]
 
-    local function spend(whole, rest)
-      whole, rest = whole + cost, rest + costPart
-      if rest >= parts then whole, rest = whole + 1, rest - parts end
-      return whole, rest, whole - burst + (rest > burstPart and 1 or 0)
-    end
+  local found = redis.pcall('ZRANGE', key, '-1', '-1', 'WITHSCORES')
+  if type(found) ~= 'table' or found.err then break end
+  local lastState = found[1]
+  local lastScore = found[2]
 
-    full, part = tonumber(full), tonumber(part)
-    if full < now then full, part = now, 0 end
-    local spent, spentPart, turn = spend(full, part)
-    if turn <= now then
-      local state = format('%.0f %.0f %s 0 + ', spent, spentPart, terms)
-      if last[1] then
-        call('ZADD', key, format('%.0f', math.max(now, tonumber(last[2]) + 1)), state)
-        call('ZREM', key, last[1])
-      else
-        call('ZADD', key, format('%.0f', -now), 'rcoord:rate', format('%.0f', now), state)
-      end
-      call('PEXPIREAT', key, format('%.0f', math.floor(spent / 1000) + 50)) -- GRACE, in lib/counts.lua
-      local _, _, nextTurn = spend(spent, spentPart)
-      return {1, 0, math.max(nextTurn - now, 0), spent - now, spentPart, '', 0, now}
-    end
+  local fullAt = 0
+  local remainder = 0
+  if lastState then
+    -- This matches only a state with one bucket and no waiter.
+    local fullAtText, remainderText, storedTerms = string.match(lastState, '^(%d+) (%d+) (%S+) 0 %+ $')
+    if storedTerms ~= terms then break end
+    fullAt = tonumber(fullAtText)
+    remainder = tonumber(remainderText)
   end
-end
+  if givesBack or #KEYS == 1 then break end
+  local siblings = call('EXISTS', unpack(KEYS, 2))
+  if siblings ~= 0 then break end
+
+  local time = call('TIME')
+  local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
+  local denominator = tonumber(ARGV[7])
+  local cost = tonumber(ARGV[8])
+  local costRemainder = tonumber(ARGV[9])
+  local burstTime = tonumber(ARGV[10])
+  local burstRemainder = tonumber(ARGV[11])
+  if fullAt < now then
+    fullAt = now
+    remainder = 0
+  end
+
+  -- This is spend, in kinds/smooth.lua, for the units of this call.
+  fullAt = fullAt + cost
+  remainder = remainder + costRemainder
+  if remainder >= denominator then
+    fullAt = fullAt + 1
+    remainder = remainder - denominator
+  end
+  local turn = fullAt - burstTime
+  if remainder > burstRemainder then turn = turn + 1 end
+  if turn > now then break end
+
+  local state = format('%.0f %.0f %s 0 + ', fullAt, remainder, terms)
+  if lastState then
+    call('ZADD', key, format('%.0f', math.max(now, tonumber(lastScore) + 1)), state)
+    call('ZREM', key, lastState)
+  else
+    call('ZADD', key, format('%.0f', -now), 'rcoord:rate', format('%.0f', now), state)
+  end
+  call('PEXPIREAT', key, format('%.0f', math.floor(fullAt / 1000) + EXPIRY_MARGIN))
+
+  -- This is spend again, for the turn that as many more units would get.
+  local nextFullAt = fullAt + cost
+  local nextRemainder = remainder + costRemainder
+  if nextRemainder >= denominator then
+    nextFullAt = nextFullAt + 1
+    nextRemainder = nextRemainder - denominator
+  end
+  local nextTurn = nextFullAt - burstTime
+  if nextRemainder > burstRemainder then nextTurn = nextTurn + 1 end
+
+  local nextTurnIn = math.max(nextTurn - now, 0)
+  local idleIn = fullAt - now
+  return {1, 0, nextTurnIn, idleIn, remainder, '', 0, now}
+until true

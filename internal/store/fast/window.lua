@@ -1,66 +1,96 @@
--- The commonest call of a window limiter: the name has no other limiter and no waiter, and there is
--- room for twice the units. This leaves the same state as ops/take.lua, and falls through to it in
--- every other case. It comes before the prelude, whose functions cost as much as the work here.
+-- The fast path of ops/take.lua for a window limiter. It handles a call when the name has no other
+-- limiter and no waiter, and there is room for twice the units, so that the next turn is now too. See
+-- fast/step.lua for how fast paths work: 'break' goes on to the general code.
+--
+-- KEYS, ARGV and the reply are those of ops/take.lua and kinds/window.lua, which describes the log.
 
-do
+repeat
   -- These are the same as in the general code.
-  local BOOKS = 5
-  local WRAP = 4503599627370496
-  local EXACT = 1000
-  local GRACE = 50
+  local HEADER_MEMBERS = 5
+  local TOTAL_WRAPS_AT = 4503599627370496
+  local MAX_EXACT_LIMIT = 1000
+  local EXPIRY_MARGIN = 50
   local BATCH = 1000
 
-  local call, format = redis.call, string.format
-  local key, period = KEYS[1], ARGV[7]
-  local units, limit, per = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(period)
+  local call = redis.call
+  local format = string.format
+  local key = KEYS[1]
+  local givesBack = ARGV[3] == '-1'
+  local units = tonumber(ARGV[5])
+  local limitText = ARGV[6]
+  local periodText = ARGV[7]
+  local limit = tonumber(limitText)
+  local period = tonumber(periodText)
 
-  local last = redis.pcall('ZRANGE', key, '-1', '-1', 'WITHSCORES')
-  local isSet = type(last) == 'table' and not last.err
-  local applies = isSet and ARGV[3] ~= '-1' and #KEYS > 1 and call('EXISTS', unpack(KEYS, 2)) == 0
+  local found = redis.pcall('ZRANGE', key, '-1', '-1', 'WITHSCORES')
+  if type(found) ~= 'table' or found.err then break end
+  if givesBack or #KEYS == 1 then break end
+  local siblings = call('EXISTS', unpack(KEYS, 2))
+  if siblings ~= 0 then break end
+
+  local lastEntry = found[1]
   local lastStart, lastUnits, lastPeriod
-  if applies and last[1] then
-    lastStart, lastUnits, lastPeriod = string.match(last[1], '^(%d+) (%d+) %+(%d+) $')
-    local books = call('ZMSCORE', key, 'limit', 'span')
-    applies = lastPeriod == period and tonumber(books[1] or 0) == -limit and tonumber(books[2] or 0) == -per
+  if lastEntry then
+    -- This matches only an entry that has no waiter, and no note but its period.
+    lastStart, lastUnits, lastPeriod = string.match(lastEntry, '^(%d+) (%d+) %+(%d+) $')
+    local header = call('ZMSCORE', key, 'limit', 'span')
+    local storedLimit = -tonumber(header[1] or 0)
+    local storedSpan = -tonumber(header[2] or 0)
+    if lastPeriod ~= periodText or storedLimit ~= limit or storedSpan ~= period then break end
   end
 
-  if applies then
-    local time = call('TIME')
-    local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
-    local start, entryUnits, at = 0, units, now
-    local used, old, merges = 0, 0, false
-    if last[1] then
-      local lastAt = tonumber(last[2])
-      local total = tonumber(lastStart) + tonumber(lastUnits)
-      old = call('ZCOUNT', key, '0', format('%.0f', now - per))
-      if lastAt + per > now then
-        local rank = format('%d', BOOKS + old)
-        used = (total - tonumber(string.match(call('ZRANGE', key, rank, rank)[1], '^%d+'))) % WRAP
-      end
-      local grain = limit > EXACT and math.ceil(per / EXACT) or 1
-      merges = math.floor(lastAt / grain) >= math.floor(now / grain)
-      if merges then
-        start = tonumber(lastStart)
-        entryUnits = tonumber(lastUnits) + units
-        at = math.max(now, lastAt)
-      else
-        start = total % WRAP
-      end
+  local time = call('TIME')
+  local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
+
+  -- The new entry, as it is if the log is empty.
+  local entryStart = 0
+  local entryUnits = units
+  local entryAt = now
+
+  local used = 0 -- the units in the window
+  local expired = 0 -- the number of entries that have left it
+  local merges = false -- whether the new entry replaces the last one
+  if lastEntry then
+    local lastAt = tonumber(found[2])
+    local total = tonumber(lastStart) + tonumber(lastUnits)
+    expired = call('ZCOUNT', key, '0', format('%.0f', now - period))
+    if lastAt + period > now then
+      local rank = format('%d', HEADER_MEMBERS + expired)
+      local firstEntry = call('ZRANGE', key, rank, rank)[1]
+      local firstStart = tonumber(string.match(firstEntry, '^%d+'))
+      used = (total - firstStart) % TOTAL_WRAPS_AT
     end
 
-    if used + 2 * units <= limit then
-      local member = format('%.0f %013.0f +%s ', start, entryUnits, period)
-      local score, spanUntil = format('%.0f', at), format('%.0f', -(at + per))
-      if last[1] then
-        call('ZADD', key, score, member, spanUntil, 'span-until', '-1', 'next-span')
-      else
-        call('ZADD', key, score, member, spanUntil, 'span-until', '-1', 'next-span',
-          '-' .. ARGV[6], 'limit', '-' .. period, 'span', format('%.0f', -now), 'rcoord:rate')
-      end
-      if merges then call('ZREM', key, last[1]) end
-      if old > 0 then call('ZREMRANGEBYRANK', key, format('%d', BOOKS), format('%d', BOOKS + math.min(old, BATCH) - 1)) end
-      call('PEXPIREAT', key, format('%.0f', math.floor((at + per) / 1000) + GRACE))
-      return {1, 0, 0, at + per - now, limit - used - units, '', 0, now}
+    local slice = 1
+    if limit > MAX_EXACT_LIMIT then slice = math.ceil(period / MAX_EXACT_LIMIT) end
+    merges = math.floor(lastAt / slice) >= math.floor(now / slice)
+    if merges then
+      entryStart = tonumber(lastStart)
+      entryUnits = tonumber(lastUnits) + units
+      entryAt = math.max(now, lastAt)
+    else
+      entryStart = total % TOTAL_WRAPS_AT
     end
   end
-end
+  if used + 2 * units > limit then break end
+
+  local idleAt = entryAt + period
+  local member = format('%.0f %013.0f +%s ', entryStart, entryUnits, periodText)
+  local score = format('%.0f', entryAt)
+  local spanUntilScore = format('%.0f', -idleAt)
+  if lastEntry then
+    call('ZADD', key, score, member, spanUntilScore, 'span-until', '-1', 'next-span')
+  else
+    call('ZADD', key, score, member, spanUntilScore, 'span-until', '-1', 'next-span',
+      '-' .. limitText, 'limit', '-' .. periodText, 'span', format('%.0f', -now), 'rcoord:rate')
+  end
+  if merges then call('ZREM', key, lastEntry) end
+  if expired > 0 then
+    local lastRank = HEADER_MEMBERS + math.min(expired, BATCH) - 1
+    call('ZREMRANGEBYRANK', key, format('%d', HEADER_MEMBERS), format('%d', lastRank))
+  end
+  call('PEXPIREAT', key, format('%.0f', math.floor(idleAt / 1000) + EXPIRY_MARGIN))
+
+  local unitsLeft = limit - used - units
+  return {1, 0, 0, idleAt - now, unitsLeft, '', 0, now}
+until true

@@ -1,110 +1,186 @@
--- The latch: Redisson's RCountDownLatch. Each arming is a round, and a ticket's terms name
--- the round that it waits for, so that the next round cannot be mistaken for it.
+-- The latch, which is Redisson's RCountDownLatch: the main key is the count, and is absent at zero.
+-- This file fills in kind (see lib/prelude.lua), and needs lib/number.lua.
+--
+-- Each time that the latch is set, a new round begins. A ticket's terms name the round that it waits
+-- for, so that the next round cannot be mistaken for it. A ticket is admitted when its round has
+-- reached zero, and gets no hold.
 --
 -- KEYS  6 the set of participants that are done in this round
--- META  round; count, as last seen; deadline, or 0; cleared, if Delete came last;
---       end:<round>, one of zero, deleted, expired, vanished and aborted:<reason>;
---       counting, '<count before> <participant>' until that participant is in the set
+--
+-- The fields of the meta hash:
+--
+--   round        the number of the latest round
+--   count        its count, as last seen
+--   deadline     when it expires, or 0
+--   cleared      present if Delete was the last change
+--   end:<round>  how a round ended: zero, deleted, expired, vanished or aborted:<reason>
+--   counting     '<count before> <participant>', until that participant is in the set
 
 local DONE = KEYS[6]
-local CHANNEL = 'redisson_countdownlatch__channel__{' .. KEY .. '}'
-local DAY = 86400000 -- how long the end of a round is remembered,
-local ROUNDS = 1024 -- unless this many follow it
+local LATCH_CHANNEL = 'redisson_countdownlatch__channel__{' .. KEY .. '}'
 
-store.unordered = true
+-- The end of a round is remembered for a day, unless ROUNDS_KEPT more rounds follow it.
+local DAY = 86400000
+local ROUNDS_KEPT = 1024
 
-local latch -- round, count (false if unset), outcome (false while it runs), cleared, refusal
+kind.admitsOutOfOrder = true
 
-local function outcome(round) return call('HGET', META, 'end:' .. round) end
+-- latch is nil until loadLatch fills it in:
+--
+--   round     the number of the latest round as text, or false if there has been none
+--   count     the count as text, or false if the main key is absent
+--   outcome   how the latest round ended, or false while it runs
+--   cleared   whether Delete was the last change
+--   refusal   set if the main key holds something else
+local latch
 
-local function finish(how)
-  call('DEL', DONE)
-  call('PEXPIRE', META, int(DAY))
-  call('HSET', META, 'end:' .. latch.round, how)
-  latch.outcome = how
+-- outcomeOf returns how a round ended, or false if no end is recorded.
+local function outcomeOf(round)
+  return call('HGET', META, 'end:' .. round)
 end
 
--- keep makes the siblings last as long as the running round needs them.
-local function keep()
+local function endRound(outcome)
+  call('DEL', DONE)
+  call('PEXPIRE', META, int(DAY))
+  call('HSET', META, 'end:' .. latch.round, outcome)
+  latch.outcome = outcome
+end
+
+-- refreshSiblings makes the other keys last as long as the running round needs them, and records
+-- the count that has been seen.
+local function refreshSiblings()
   local ttl = call('PTTL', KEY)
-  call('PEXPIRE', META, int(ttl < 0 and MONTH or ttl + DAY))
-  call('PEXPIRE', DONE, int(ttl < 0 and MONTH or ttl + 1))
+  if ttl < 0 then
+    call('PEXPIRE', META, int(MONTH))
+    call('PEXPIRE', DONE, int(MONTH))
+  else
+    call('PEXPIRE', META, int(ttl + DAY))
+    call('PEXPIRE', DONE, int(ttl + 1))
+  end
   call('HSET', META, 'count', latch.count)
 end
 
-local function newRound()
-  latch.round = int(latch.round and tonumber(latch.round) + 1 or clock())
-  latch.outcome, latch.cleared = false, false
+-- startRound records a round for the count at the main key. A first round's number is the server's
+-- time, so that it differs from those of a meta hash that has expired.
+local function startRound()
+  if latch.round then
+    latch.round = int(tonumber(latch.round) + 1)
+  else
+    latch.round = int(nowMicros())
+  end
+  latch.outcome = false
+  latch.cleared = false
   call('DEL', DONE)
-  call('HDEL', META, 'cleared', 'end:' .. int(tonumber(latch.round) - ROUNDS))
-  call('HSET', META, 'kind', 'latch', 'round', latch.round, 'count', latch.count, 'deadline', int(deadline()))
-  keep()
+  call('HDEL', META, 'cleared', 'end:' .. int(tonumber(latch.round) - ROUNDS_KEPT))
+  local deadline = readDeadline()
+  call('HSET', META, 'kind', 'latch', 'round', latch.round, 'count', latch.count, 'deadline', int(deadline))
+  refreshSiblings()
 end
 
--- catchUp ends the running round if its key says so. seen is the count as last seen.
-local function catchUp(seen, due)
-  if latch.count == '0' or not latch.count and seen == '0' then
+-- endRoundIfOver ends the running round if the main key shows that it is over.
+local function endRoundIfOver(lastSeenCount, deadline)
+  local keyIsGone = not latch.count
+  local reachedZero = latch.count == '0' or (keyIsGone and lastSeenCount == '0')
+  if reachedZero then
     passMaxmemory()
+    -- The count is recorded first. If the script is aborted, the next one then knows why the key is gone.
     call('HSET', META, 'count', '0')
-    if latch.count then call('DEL', KEY) end
+    if not keyIsGone then call('DEL', KEY) end
     latch.count = false
-    announce(CHANNEL, '0')
-    finish('zero')
-  elseif not latch.count and latch.cleared then
-    finish('deleted')
-  elseif not latch.count or tonumber(latch.count) > tonumber(seen) then
-    -- With some slack, for a promoted replica whose clock is a little behind.
-    finish(due > 0 and now() >= due - 50 and 'expired' or 'vanished')
+    announce(LATCH_CHANNEL, '0')
+    endRound('zero')
+  elseif keyIsGone and latch.cleared then
+    endRound('deleted')
+  elseif keyIsGone or tonumber(latch.count) > tonumber(lastSeenCount) then
+    -- A count that has risen belongs to a new key. The 50 ms allow for a promoted replica whose clock
+    -- is a little behind.
+    if deadline > 0 and nowMs() >= deadline - 50 then
+      endRound('expired')
+    else
+      endRound('vanished')
+    end
   end
 end
 
--- observe reads the latch, and brings the siblings up to date with whatever has happened to its
--- key: expiry, Java's changes, and our own.
-local function observe()
-  if latch then return latch end
+-- loadLatch fills in latch, unless that is done. It also brings the other keys up to date with
+-- whatever has happened to the main key: expiry, Java's changes, and our own.
+local function loadLatch()
+  if latch then return end
   local meta = call('HMGET', META, 'round', 'count', 'deadline', 'cleared', 'counting')
-  latch = {round = meta[1], cleared = meta[4], outcome = meta[1] and outcome(meta[1])}
-  latch.count, latch.refusal = read('latch')
-  if latch.refusal then return latch end
-  if latch.round and not latch.outcome then catchUp(meta[2], tonumber(meta[3])) end
-  local running = latch.round and not latch.outcome
-  if meta[5] then
-    local before, participant = string.match(meta[5], '^(%S+) (.*)$')
+  local round, lastSeenCount, deadline, cleared, counting = unpack(meta)
+  latch = {round = round, cleared = cleared, outcome = false}
+  if round then latch.outcome = outcomeOf(round) end
+  latch.count, latch.refusal = readNumber('latch')
+  if latch.refusal then return end
+
+  if round and not latch.outcome then endRoundIfOver(lastSeenCount, tonumber(deadline)) end
+  local running = round and not latch.outcome
+
+  if counting then
+    -- The participant is done only if the count has really gone down.
+    local countBefore, participant = string.match(counting, '^(%S+) (.*)$')
     passMaxmemory()
-    if running and tonumber(latch.count) < tonumber(before) then call('SADD', DONE, participant) end
+    if running and tonumber(latch.count) < tonumber(countBefore) then call('SADD', DONE, participant) end
     call('HDEL', META, 'counting')
   end
+
   if running then
-    keep()
-  elseif latch.count and not (latch.outcome and string.match(latch.outcome, '^aborted:') and call('PTTL', KEY) >= 0) then
-    newRound()
+    refreshSiblings()
+  elseif latch.count then
+    -- An aborted round leaves its count behind, with a TTL. Any other count begins a new round.
+    local wasAborted = latch.outcome and string.match(latch.outcome, '^aborted:')
+    local isLeftBehind = wasAborted and call('PTTL', KEY) >= 0
+    if not isLeftBehind then startRound() end
   end
-  return latch
 end
 
--- describe reports on a round, or on the latest for '0': the count; the round, or 0 if the latch is
--- not set; how it ended, or nothing while it runs, or lost if there is no record of it; and the latest
--- round that there is a record of, or 0.
-local function describe(round)
+local LATEST_ROUND = '0'
+
+-- describeRound reports on a round, or on LATEST_ROUND. The latch must be loaded. The items are:
+--
+--   1 the latch's count
+--   2 the round, or 0 if the latch is not set
+--   3 how the round ended; an empty text while it runs; or 'lost' if there is no record of it
+--   4 the latest round that there is a record of, or 0
+local function describeRound(round)
   local latest = latch.round or '0'
-  if round == '0' then
-    if not latch.round or latch.cleared and not latch.count then return {'0', '0', '', latest} end
+  if round == LATEST_ROUND then
+    local notSet = not latch.round or (latch.cleared and not latch.count)
+    if notSet then return {'0', '0', '', latest} end
     round = latest
   end
-  local how = outcome(round) or round ~= latest and 'lost' or ''
-  return {latch.count or '0', round, how, latest}
+  local outcome = outcomeOf(round)
+  if not outcome and round ~= latest then outcome = 'lost' end
+  return {latch.count or '0', round, outcome or '', latest}
 end
 
-function store.left() end
-
-function store.drop() return false end
-
-function store.validate(t)
-  if observe().refusal then return latch.refusal end
-  local how = outcome(t.terms)
-  if how ~= 'zero' then return how or t.terms ~= latch.round and 'vanished' or nil end
+function kind.holdLeft()
+  return nil
 end
 
-function store.admit(t) return outcome(t.terms) == 'zero' end
+function kind.dropHold()
+  return false
+end
 
-function store.nextChange() return observe().count and math.max(call('PTTL', KEY), -1) or -1, 0 end
+-- A ticket whose round has ended in any way but zero is refused with that outcome.
+function kind.refusal(ticket)
+  loadLatch()
+  if latch.refusal then return latch.refusal end
+  local outcome = outcomeOf(ticket.terms)
+  if outcome == 'zero' then return nil end
+  if outcome then return outcome end
+  if ticket.terms ~= latch.round then return 'vanished' end
+  return nil
+end
+
+function kind.admit(ticket)
+  return outcomeOf(ticket.terms) == 'zero'
+end
+
+function kind.nextChange()
+  loadLatch()
+  if not latch.count then return NEVER, BLOCKER_OURS end
+  local ttl = call('PTTL', KEY)
+  if ttl < 0 then return NEVER, BLOCKER_OURS end
+  return ttl, BLOCKER_OURS
+end

@@ -1,94 +1,127 @@
--- The lock. A ticket of weight 0 wants it alone, and gets Redisson's hash: the owner as the
--- field, the hold count as its value, the lease as the TTL. Any other is a reader.
+-- The lock. This file fills in kind (see lib/prelude.lua), and needs lib/shares.lua and lib/yield.lua.
+--
+-- A ticket of weight 0 wants the lock alone. The main key is then Redisson's hash: the field is the
+-- owner, its value is the hold count, and the key's TTL is the lease. Any other ticket is a reader,
+-- and the main key is then the sorted set of lib/shares.lua.
 --
 -- Fields that others put in the hash are left alone. They count as a foreign holder until it expires.
 
-local form
-local function look()
-  form = form or keyForm()
-  return form
+local cachedContents -- nil if it is not known
+
+-- lockContents is keyContents, read only once.
+local function lockContents()
+  cachedContents = cachedContents or keyContents()
+  return cachedContents
 end
 
-local granted -- the TTL of the hash that this script made
+local grantedTTL -- the TTL of the exclusive hold that this script has granted, if any
 
-function store.left(t)
-  if t.weight > 0 then return shares.left(t) end
-  if try('HEXISTS', KEY, t.owner) ~= 1 then return nil end
+function kind.holdLeft(ticket)
+  if ticket.weight > 0 then return shares.holdLeft(ticket) end
+  if try('HEXISTS', KEY, ticket.owner) ~= 1 then return nil end
   local ttl = call('PTTL', KEY)
-  return math.max(ttl, 0), ttl == -1
+  return math.max(ttl, 0), ttl == NO_TTL
 end
 
--- The HDEL is passMaxmemory with the one key.
-local function write(owner, holds)
+local function writeOwner(owner, holdCount)
+  -- This does what passMaxmemory does, in a script that may have only the main key.
   call('HDEL', KEY, 'rcoord:none')
-  call('HSET', KEY, owner, holds)
+  call('HSET', KEY, owner, holdCount)
 end
 
-function store.set(t, ms, holds)
-  if t.weight > 0 then return shares.set(t, ms) end
-  if holds then write(t.owner, holds) end
+function kind.setHold(ticket, ms, holdCount)
+  if ticket.weight > 0 then
+    shares.setHold(ticket, ms)
+    return
+  end
+  if holdCount then writeOwner(ticket.owner, holdCount) end
   call('PEXPIRE', KEY, int(ms))
 end
 
--- The old owner goes last, so that an aborted rename is done again. Until then it could be
--- renamed to someone else, so a rename removes whom an aborted one has left.
-function store.rename(t, to, ms)
+-- The old owner is removed last, so that a copy of an aborted rename does it again. Before that copy
+-- comes, the hold could be renamed to a third owner. So a rename first removes any other owner of
+-- ours, which an aborted rename must have left.
+function kind.renameHold(ticket, newOwner, ms)
   for _, field in ipairs(call('HRANDFIELD', KEY, '16')) do
-    if field ~= t.owner and field ~= to and ours(field) then call('HDEL', KEY, field) end
+    local isLeftOver = field ~= ticket.owner and field ~= newOwner and isOurOwner(field)
+    if isLeftOver then call('HDEL', KEY, field) end
   end
-  write(to, '1')
+  writeOwner(newOwner, '1')
   call('PEXPIRE', KEY, int(ms))
-  call('HDEL', KEY, t.owner)
+  call('HDEL', KEY, ticket.owner)
 end
 
-function store.drop(t)
-  form = nil
-  if t.weight > 0 then return shares.drop(READERS, t) end
-  return try('HDEL', KEY, t.owner) == 1
+function kind.dropHold(ticket)
+  cachedContents = nil
+  if ticket.weight > 0 then return shares.dropHold(READERS_MARKER, ticket) end
+  local removed = try('HDEL', KEY, ticket.owner)
+  return removed == 1
 end
 
-function store.full() return look() == 'hash' or form == 'string' end
-
-function store.validate()
-  if not store.full() and form ~= 'none' and form ~= 'readers' then return clash('a lock') end
+-- A string is the hold of a NewSetNX lock, or of hand-written code.
+function kind.isFull()
+  local contents = lockContents()
+  return contents == 'hash' or contents == 'string'
 end
 
-function store.admit(t, ms)
-  if look() ~= 'none' and (form ~= 'readers' or t.weight == 0) then return false end
-  if not t.trying and gap() > 0 then return false end
-  if t.weight > 0 then
-    shares.add(READERS, t, ms)
-    form = 'readers'
-  else
-    -- Should a step be aborted while it serves the queue, a mark keeps its copy off the fast path.
-    if store.caller and not t.verb then mark('granting', 1000) end
-    call('HSET', KEY, t.owner, '1')
-    call('PEXPIRE', KEY, int(ms))
-    form, granted = 'hash', ms
+function kind.refusal()
+  local contents = lockContents()
+  if kind.isFull() or contents == 'none' or contents == 'readers' then return nil end
+  return nameClash('a lock')
+end
+
+function kind.admit(ticket, ms)
+  local contents = lockContents()
+  local isReader = ticket.weight > 0
+  local fits = contents == 'none' or (contents == 'readers' and isReader)
+  if not fits then return false end
+  if not ticket.trying and gapLeft() > 0 then return false end
+
+  if isReader then
+    shares.add(READERS_MARKER, ticket, ms)
+    cachedContents = 'readers'
+    return true
   end
+  -- If a step is aborted while it serves the queue, its copy must finish the grant. The fast path
+  -- would not do that, and this mark keeps the copy off it.
+  local stepServesQueue = kind.callerInbox and not ticket.verb
+  if stepServesQueue then setMark('granting', 1000) end
+  call('HSET', KEY, ticket.owner, '1')
+  call('PEXPIRE', KEY, int(ms))
+  cachedContents = 'hash'
+  grantedTTL = ms
   return true
 end
 
-local function heldByUs() return granted or look() == 'hash' and ours(call('HRANDFIELD', KEY) or '') end
-
-function store.nextChange()
-  if granted then return granted, 0 end
-  if look() == 'readers' then return gap() > 0 and gap() or shares.soonest(), 0 end
-  local ttl = form == 'none' and -2 or call('PTTL', KEY)
-  if heldByUs() then return ttl, ttl == -1 and 2 or 0 end
-  if gap() > 0 then return gap(), 1, true, form == 'none' end
-  if form == 'none' then return -1, 0 end
-  return ttl == -2 and 0 or ttl, ttl == -1 and 2 or 1
-end
-
--- Java's waiters show as subscribers. They need about three times as long for a hold.
-function store.released()
-  if look() ~= 'none' then return end
-  if count('NUMSUB', CHANNEL) > 0 or MODE == 's' and count('SHARDNUMSUB', CHANNEL) > 0 or marked('poller') then
-    if not marked('stretch') then yield(60, 20) end
+function kind.nextChange()
+  if grantedTTL then return grantedTTL, BLOCKER_OURS end
+  local contents = lockContents()
+  if contents == 'readers' then
+    if gapLeft() > 0 then return gapLeft(), BLOCKER_OURS end
+    return shares.nextExpiry(), BLOCKER_OURS
   end
+  if contents == 'none' then
+    if gapLeft() > 0 then return gapLeft(), BLOCKER_FOREIGN, true, true end
+    return NEVER, BLOCKER_OURS
+  end
+
+  local ttl = call('PTTL', KEY)
+  local heldByUs = contents == 'hash' and isOurOwner(call('HRANDFIELD', KEY) or '')
+  if not heldByUs and gapLeft() > 0 then return gapLeft(), BLOCKER_FOREIGN, true, false end
+  if ttl == NO_TTL then return NEVER, BLOCKER_NO_TTL end
+  if heldByUs then return ttl, BLOCKER_OURS end
+  if ttl == NO_KEY then return 0, BLOCKER_FOREIGN end
+  return ttl, BLOCKER_FOREIGN
 end
 
-function store.settled(blind)
-  if blind or look() == 'none' then announce(CHANNEL, '0') end
+-- Java's waiters show as subscribers. They need about three times as long as ours for each hold, so
+-- the gap is three times as long as the time that we keep.
+function kind.beforeServing()
+  if lockContents() ~= 'none' then return end
+  local othersWait = hasSubscribers(LOCK_CHANNEL) or markLeft('poller')
+  if othersWait and not markLeft('stretch') then startGap(60, 20) end
+end
+
+function kind.announceRelease(keyUnreachable)
+  if keyUnreachable or lockContents() == 'none' then announce(LOCK_CHANNEL, '0') end
 end

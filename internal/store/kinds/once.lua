@@ -1,102 +1,138 @@
--- Running once. The hold is the right to compute a result, which then takes the hold's place.
--- The main key is a sorted set, which no lock of any release takes for its own:
+-- The kind behind ronce. A hold is the right to run the function, and the function's result then
+-- takes the hold's place. This file fills in kind (see lib/prelude.lua), and needs no other file.
 --
---   rcoord:once   WANTED; or FORGOTTEN, if the result of this run is not to be kept
---   <owner>       0 while it runs, with the lease as the key's TTL; then its result's expiry
---   =<result>     1 more than that; or !<reason>, if the work succeeded and its result is unusable
+-- The main key is a sorted set, so that no lock of any release mistakes it for its own:
 --
--- A ticket is refused with the result. If none is kept, it is refused with the last run's outcome,
--- unless its terms name that outcome. Its client knows which of the callers behind it came in time
--- to have waited for that run.
+--   Rank  Member        Score
+--   0     rcoord:once   WANTED; or FORGOTTEN, if the result of this run must not be kept
+--   1     <owner>       0 while it runs, and the key's TTL is then the lease; later its result's expiry
+--   2     =<result>     1 more than that expiry. If the work succeeded but its result cannot be
+--                       shared, the member is !<reason>.
 --
--- KEYS  5 the last run's outcome, which is named by the microsecond at which the run ended:
---         '<microsecond> <text>' for a failure, or 'result <microsecond> <as of> <member>' for a
---         result. That is for the calls that had begun by the microsecond <as of>.
+-- A ticket gets the result as its refusal. If no result is kept, it gets the last run's outcome as its
+-- refusal, unless its terms name that outcome. Its client knows which of the ticket's callers came
+-- early enough to have waited for that run.
+--
+-- KEYS  5 the last run's outcome, whose name is the microsecond at which the run ended. It is one of:
+--           <microsecond> <text>                   a failure
+--           result <microsecond> <as of> <member>  a result, for the calls that had begun by the
+--                                                  microsecond <as of>
 
-local MARKER, WANTED, FORGOTTEN = 'rcoord:once', '-1', '-2'
+local ONCE_MARKER = 'rcoord:once'
+local WANTED = '-1'
+local FORGOTTEN = '-2'
 local OUTCOME = KEYS[5]
 
-local run -- form: none, running, kept or other; owner; expiry; forgotten
-local function look()
-  if run then return run end
-  local marker = try('ZSCORE', KEY, MARKER)
-  if marker then
-    local owner = call('ZRANGE', KEY, '1', '1', 'WITHSCORES')
-    local expiry = tonumber(owner[2])
-    run = {form = expiry > 0 and 'kept' or 'running', owner = owner[1], expiry = expiry, forgotten = marker == FORGOTTEN}
-    if expiry > 0 and expiry < now() then -- An aborted finish leaves the result the TTL of the lease.
-      call('DEL', KEY)
-      run = {form = 'none'}
-    end
-  else
-    run = {form = call('EXISTS', KEY) == 0 and 'none' or 'other'}
-  end
-  return run
-end
+-- run is nil until loadRun fills it in:
+--
+--   state       'none', 'running', 'kept' if a result is kept, or 'other' if the key holds something else
+--   owner       who runs the function, or ran it
+--   expiry      when a result that is kept expires
+--   forgotten   whether the result must not be kept
+local run
 
-local function runs(t) return look().form == 'running' and run.owner == t.owner end
-
-local function delete()
+local function deleteRun()
   call('DEL', KEY)
-  run = {form = 'none'}
+  run = {state = 'none'}
 end
 
-function store.left(t)
-  if not runs(t) then return nil end
+-- loadRun fills in run, unless that is done. It deletes a result that has expired.
+local function loadRun()
+  if run then return end
+  local markerScore = try('ZSCORE', KEY, ONCE_MARKER)
+  if not markerScore then
+    run = {state = 'none'}
+    if call('EXISTS', KEY) ~= 0 then run.state = 'other' end
+    return
+  end
+
+  local owner, score = unpack(call('ZRANGE', KEY, '1', '1', 'WITHSCORES'))
+  run = {state = 'running', owner = owner, expiry = tonumber(score), forgotten = markerScore == FORGOTTEN}
+  if run.expiry > 0 then
+    run.state = 'kept'
+    -- If ops/finish.lua was aborted, the key still has the lease as its TTL, which may be longer.
+    if run.expiry < nowMs() then deleteRun() end
+  end
+end
+
+local function isRunning(ticket)
+  loadRun()
+  return run.state == 'running' and run.owner == ticket.owner
+end
+
+function kind.holdLeft(ticket)
+  if not isRunning(ticket) then return nil end
   local ttl = call('PTTL', KEY)
-  return math.max(ttl, 0), ttl == -1
+  return math.max(ttl, 0), ttl == NO_TTL
 end
 
-function store.set(_, ms) call('PEXPIRE', KEY, int(ms)) end
+function kind.setHold(_, ms)
+  call('PEXPIRE', KEY, int(ms))
+end
 
-function store.drop(t)
-  if not runs(t) then return false end
-  delete()
+function kind.dropHold(ticket)
+  if not isRunning(ticket) then return false end
+  deleteRun()
   return true
 end
 
--- age answers how many microseconds ago a moment was.
-local function age(moment) return int(math.abs(clock() - tonumber(moment))) end
+-- ageOf returns, as text, how many microseconds ago a moment was.
+local function ageOf(moment)
+  return int(math.abs(nowMicros() - tonumber(moment)))
+end
 
--- readOutcome answers the last run's outcome, as its name and the refusal that tells of it.
+-- readOutcome returns the last run's outcome: its name, and the refusal that reports it. Both are
+-- nil if there is no outcome.
 local function readOutcome()
   local text = call('GET', OUTCOME) or ''
   local _, headerEnd, name, asOf = string.find(text, '^result (%d+) (%d+) ')
   if name then
-    return {name = name, refusal = 'SHARED ' .. name .. ' ' .. age(asOf) .. ' ' .. string.sub(text, headerEnd + 1)}
+    local member = string.sub(text, headerEnd + 1)
+    return {name = name, refusal = 'SHARED ' .. name .. ' ' .. ageOf(asOf) .. ' ' .. member}
   end
   local failedAt, failure = string.match(text, '^(%d+) (.*)$')
   if failedAt then
-    return {name = failedAt, refusal = 'FAILED ' .. failedAt .. ' ' .. age(failedAt) .. ' ' .. failure}
+    return {name = failedAt, refusal = 'FAILED ' .. failedAt .. ' ' .. ageOf(failedAt) .. ' ' .. failure}
   end
   return {}
 end
 
-local outcome -- nil until it has been read
-local sent = false -- the result or the outcome, which may be long, is in this script's reply
-function store.validate(t)
-  if look().form == 'other' then return clash('a once') end
-  if run.form ~= 'kept' then
-    if t.trying then return nil end
-    outcome = outcome or readOutcome()
-    if not outcome.name or outcome.name == t.terms then return nil end
+local cachedOutcome -- nil until it has been read
+local answerInReply = false -- whether this script's reply already has the result or the outcome
+
+function kind.refusal(ticket)
+  loadRun()
+  if run.state == 'other' then return nameClash('a once') end
+  if run.state ~= 'kept' then
+    if ticket.trying then return nil end
+    cachedOutcome = cachedOutcome or readOutcome()
+    if not cachedOutcome.name or cachedOutcome.name == ticket.terms then return nil end
   end
-  if sent or not t.verb then return 'SAME' end
-  sent = true
-  if run.form ~= 'kept' then return outcome.refusal end
-  return 'KEPT ' .. (call('ZRANGE', KEY, '2', '2')[1] or '=')
+
+  -- The answer may be long, so a reply has it only once, and SAME stands for each repeat. A ticket
+  -- from the queue does not need it, because its client is only woken.
+  local isFromQueue = not ticket.verb
+  if answerInReply or isFromQueue then return 'SAME' end
+  answerInReply = true
+  if run.state ~= 'kept' then return cachedOutcome.refusal end
+  local result = call('ZRANGE', KEY, '2', '2')[1] or '='
+  return 'KEPT ' .. result
 end
 
-function store.admit(t, ms)
-  if look().form ~= 'none' then return false end
-  call('ZADD', KEY, WANTED, MARKER, '0', t.owner)
-  store.set(t, ms)
-  run = {form = 'running', owner = t.owner}
+function kind.admit(ticket, ms)
+  loadRun()
+  if run.state ~= 'none' then return false end
+  call('ZADD', KEY, WANTED, ONCE_MARKER, '0', ticket.owner)
+  kind.setHold(ticket, ms)
+  run = {state = 'running', owner = ticket.owner}
   return true
 end
 
-function store.nextChange()
-  if look().form ~= 'running' then return -1, 0 end
+function kind.nextChange()
+  loadRun()
+  if run.state ~= 'running' then return NEVER, BLOCKER_OURS end
   local ttl = call('PTTL', KEY)
-  return ttl == -2 and 0 or ttl, ttl == -1 and 2 or 0
+  if ttl == NO_KEY then return 0, BLOCKER_OURS end
+  if ttl == NO_TTL then return NEVER, BLOCKER_NO_TTL end
+  return ttl, BLOCKER_OURS
 end

@@ -1,31 +1,48 @@
--- The semaphore. A ticket's terms are the limit that its client was built with.
+-- The semaphore. This file fills in kind (see lib/prelude.lua), and needs lib/shares.lua, which
+-- describes the main key.
+--
+-- A ticket's weight is its number of permits. Its terms are the limit that its caller was built with.
 
-local SEMAPHORE = 'rcoord:semaphore'
+local SEMAPHORE_MARKER = 'rcoord:semaphore'
 
-store.left, store.set = shares.left, shares.set
+kind.holdLeft = shares.holdLeft
+kind.setHold = shares.setHold
 
-function store.drop(t) return shares.drop(SEMAPHORE, t) end
-
--- disagreement is the refusal for a client whose limit is not the one in use, or nil.
-local function disagreement(limit)
-  if not shares.open(SEMAPHORE) then return clash('a semaphore') end
-  if shares.limit and not shares.fixed and not shares.unswept and shares.limit ~= tonumber(limit) then
-    return 'INVALID limit is ' .. limit .. ' here, but ' .. int(shares.limit) ..
-      ' for the clients that hold permits; SetLimit changes it for all'
-  end
+function kind.dropHold(ticket)
+  return shares.dropHold(SEMAPHORE_MARKER, ticket)
 end
 
-function store.validate(t)
-  local refusal = disagreement(t.terms)
-  if refusal or shares.unswept then return refusal end
-  local limit = shares.limit or tonumber(t.terms)
-  if t.weight > limit then return 'INVALID n is ' .. int(t.weight) .. ', above the limit of ' .. int(limit) end
+-- loadSemaphore loads the set. It returns a refusal if the key holds something else, or if the
+-- holders have another limit than the caller. Otherwise it returns nil.
+local function loadSemaphore(callerLimit)
+  local loaded = shares.load(SEMAPHORE_MARKER)
+  if not loaded then return nameClash('a semaphore') end
+  -- A limit from SetLimit replaces every caller's. While expired holders remain, it is not known
+  -- whether any holder still has the stored limit.
+  if not shares.limit or shares.hasSetLimit or shares.expiredRemain then return nil end
+  if shares.limit == tonumber(callerLimit) then return nil end
+  return 'INVALID limit is ' .. callerLimit .. ' here, but ' .. int(shares.limit) ..
+    ' for the clients that hold permits; SetLimit changes it for all'
 end
 
-function store.admit(t, ms)
-  if shares.unswept or shares.limit and t.weight > shares.limit - shares.used then return false end
-  shares.add(SEMAPHORE, t, ms, tonumber(t.terms))
+function kind.refusal(ticket)
+  local refusal = loadSemaphore(ticket.terms)
+  if refusal then return refusal end
+  if shares.expiredRemain then return nil end
+  local limit = shares.limit or tonumber(ticket.terms)
+  if ticket.weight <= limit then return nil end
+  return 'INVALID n is ' .. int(ticket.weight) .. ', above the limit of ' .. int(limit)
+end
+
+function kind.admit(ticket, ms)
+  if shares.expiredRemain then return false end
+  if shares.limit and ticket.weight > shares.limit - shares.used then return false end
+  shares.add(SEMAPHORE_MARKER, ticket, ms, tonumber(ticket.terms))
   return true
 end
 
-function store.nextChange() return shares.open(SEMAPHORE) and shares.soonest() or -1, 0 end
+function kind.nextChange()
+  local loaded = shares.load(SEMAPHORE_MARKER)
+  if not loaded then return NEVER, BLOCKER_OURS end
+  return shares.nextExpiry(), BLOCKER_OURS
+end

@@ -1,101 +1,145 @@
--- The lock as a plain string, beside hand-rolled code. The value is the owner; or, if STAMPED,
--- the expiry in epoch ms, with the owner of that very value in the meta hash.
+-- The lock as a plain string, which can share its name with hand-written SETNX code. This file fills
+-- in kind (see lib/prelude.lua), and needs lib/shares.lua and lib/yield.lua.
+--
+-- The Go package defines STAMPED before this file. If it is false, the value is the owner. If it is
+-- true, this is a timestamp lock: the value is the expiry in epoch ms, and the meta hash names the
+-- owner of exactly that value.
 
-store.unqueued = true
+kind.hasNoQueue = true
 
--- stamp answers the expiry in a value such as 1798000000000 or 1798000000000:id. A shorter
--- number is someone's data, and not a lock that lapsed long ago.
-local function stamp(value)
-  local digits = STAMPED and value and (string.match(value, '^(%d+)$') or string.match(value, '^(%d+):'))
-  return digits and #digits == 13 and tonumber(digits) or nil
+-- expiryIn returns the expiry in a timestamp lock's value, such as 1798000000000 or 1798000000000:id,
+-- or nil. A shorter number is someone's data, and must not be taken for a lock that expired long ago.
+local function expiryIn(value)
+  if not STAMPED or not value then return nil end
+  local digits = string.match(value, '^(%d+)$') or string.match(value, '^(%d+):')
+  if not digits or #digits ~= 13 then return nil end
+  return tonumber(digits)
 end
 
-local function owner(value)
+local function ownerOf(value)
   if not STAMPED then return value end
-  local _, stamper = kindOf(value)
-  return stamper or value
+  local _, owner = kindOfValue(value)
+  return owner or value
 end
 
--- write makes to the holder, in the place of from if that is given. The meta hash changes first,
--- and goes on naming the owner of the former value until that is replaced.
-local function write(to, ms, from)
-  local value = to
-  if STAMPED then
-    value = int(now() + ms)
-    if from then call('HSET', META, 'former-value', call('GET', KEY), 'former-owner', from) end
-    call('HSET', META, 'kind', 'lock', 'value', value, 'owner', to)
-    if call('HEXISTS', META, 'round') == 1 then outlast(META, ms) else call('PEXPIRE', META, int(ms)) end
+-- writeOwner makes owner the holder, in the place of formerOwner if that is given.
+--
+-- For a timestamp lock, the meta hash changes first. It also names the owner of the former value
+-- until that value is replaced, so that the value has a known owner wherever the script is aborted.
+local function writeOwner(owner, ms, formerOwner)
+  if not STAMPED then
+    call('SET', KEY, owner, 'PX', int(ms))
+    return
+  end
+  local value = int(nowMs() + ms)
+  if formerOwner then
+    local formerValue = call('GET', KEY)
+    call('HSET', META, 'former-value', formerValue, 'former-owner', formerOwner)
+  end
+  call('HSET', META, 'kind', 'lock', 'value', value, 'owner', owner)
+  local hasLatchRounds = call('HEXISTS', META, 'round') == 1
+  if hasLatchRounds then
+    keepAtLeast(META, ms)
+  else
+    call('PEXPIRE', META, int(ms))
   end
   call('SET', KEY, value, 'PX', int(ms))
-  if STAMPED and from then call('HDEL', META, 'former-value', 'former-owner') end
+  if formerOwner then call('HDEL', META, 'former-value', 'former-owner') end
 end
 
-function store.left(t)
+function kind.holdLeft(ticket)
   local value = try('GET', KEY)
-  if owner(value) ~= t.owner then return nil end
+  if ownerOf(value) ~= ticket.owner then return nil end
   if not STAMPED then return math.max(call('PTTL', KEY), 0) end
-  if (stamp(value) or 0) > now() then return stamp(value) - now() end
+  local left = (expiryIn(value) or 0) - nowMs()
+  if left <= 0 then return nil end
+  return left
 end
 
--- The PEXPIRE is passMaxmemory with the one key, and must not end the hold.
-function store.rename(t, to, ms)
-  call('PEXPIRE', KEY, int(math.max(call('PTTL', KEY), 1000)))
-  write(to, ms, t.owner)
+function kind.renameHold(ticket, newOwner, ms)
+  -- This does what passMaxmemory does, in a script that may have only the main key. The TTL is at
+  -- least a second, so that it cannot end the hold.
+  local ttl = math.max(call('PTTL', KEY), 1000)
+  call('PEXPIRE', KEY, int(ttl))
+  writeOwner(newOwner, ms, ticket.owner)
 end
 
-function store.set(t, ms)
-  if STAMPED then store.rename(t, t.owner, ms) else call('PEXPIRE', KEY, int(ms)) end
-end
-
-function store.drop(t)
-  if not store.left(t) then return false end
-  if STAMPED then deleteStamped() else call('DEL', KEY) end
-  return true
-end
-
-local function free()
-  local value = try('GET', KEY)
-  return value == false or stamp(value) and stamp(value) < now() or false
-end
-
-function store.validate()
-  local form = keyForm()
-  if form ~= 'none' and form ~= 'string' and form ~= 'hash' and form ~= 'readers' then return clash('a lock') end
-end
-
-function store.admit(t, ms)
-  if not free() or not t.trying and gap() > 0 then return false end
-  write(t.owner, ms)
-  return true
-end
-
-function store.refused()
-  local value = try('GET', KEY)
-  if value == false then return end
-  mark('poller', 2000)
-  local holder = value and owner(value) or try('HRANDFIELD', KEY) -- Readers have neither, and are ours.
-  if holder and not ours(holder) then mark('stranger', 5000) end
-end
-
-function store.nextChange()
-  if gap() > 0 then return gap(), 1, true, free() end
-  if shares.made then return shares.soonest(), 1 end
-  local ttl, expiry = call('PTTL', KEY), stamp(try('GET', KEY))
-  if expiry then return math.max(expiry + 1 - now(), 0), 1 end
-  return math.max(ttl, -1), ttl == -1 and 2 or 1
-end
-
--- Pollers cannot be seen until they win. A short gap lets them; once they have, they get gaps
--- long enough for those that retry only a few times a second.
-function store.released()
-  if marked('stretch') or not free() then return end
-  if marked('stranger') then
-    yield(200, 250)
-  elseif marked('poller') then
-    yield(15, 100)
+function kind.setHold(ticket, ms)
+  if STAMPED then
+    kind.renameHold(ticket, ticket.owner, ms) -- A new expiry is a new value.
+  else
+    call('PEXPIRE', KEY, int(ms))
   end
 end
 
-function store.settled(blind)
-  if blind or free() then announce(CHANNEL, '0') end
+function kind.dropHold(ticket)
+  if not kind.holdLeft(ticket) then return false end
+  if STAMPED then
+    deleteTimestampLock()
+  else
+    call('DEL', KEY)
+  end
+  return true
+end
+
+-- isFree reports whether the key is absent, or has a timestamp that has passed.
+local function isFree()
+  local value = try('GET', KEY)
+  if value == false then return true end
+  local expiry = expiryIn(value)
+  return expiry ~= nil and expiry < nowMs()
+end
+
+function kind.refusal()
+  local contents = keyContents()
+  local isLock = contents == 'string' or contents == 'hash' or contents == 'readers'
+  if isLock or contents == 'none' then return nil end
+  return nameClash('a lock')
+end
+
+function kind.admit(ticket, ms)
+  if not isFree() then return false end
+  if not ticket.trying and gapLeft() > 0 then return false end
+  writeOwner(ticket.owner, ms)
+  return true
+end
+
+function kind.onRefused()
+  local value = try('GET', KEY)
+  if value == false then return end
+  setMark('poller', 2000) -- ops/wanted.lua has the same figure.
+  local holder
+  if value then
+    holder = ownerOf(value)
+  else
+    holder = try('HRANDFIELD', KEY) -- This is nil for readers, who are always ours.
+  end
+  if holder and not isOurOwner(holder) then setMark('stranger', 5000) end
+end
+
+-- No holder sends a grant to a kind that has no queue, so every blocker counts as foreign.
+function kind.nextChange()
+  if gapLeft() > 0 then return gapLeft(), BLOCKER_FOREIGN, true, isFree() end
+  if shares.markerScore then return shares.nextExpiry(), BLOCKER_FOREIGN end
+  local ttl = call('PTTL', KEY)
+  local expiry = expiryIn(try('GET', KEY))
+  if expiry then return math.max(expiry + 1 - nowMs(), 0), BLOCKER_FOREIGN end
+  if ttl == NO_TTL then return NEVER, BLOCKER_NO_TTL end
+  if ttl == NO_KEY then return NEVER, BLOCKER_FOREIGN end
+  return ttl, BLOCKER_FOREIGN
+end
+
+-- Foreign code that polls cannot be seen until it gets the lock, and a short gap lets it do so. After
+-- that the gaps are long enough for code that retries only a few times a second.
+function kind.beforeServing()
+  if markLeft('stretch') or not isFree() then return end
+  if markLeft('stranger') then
+    startGap(200, 250)
+  elseif markLeft('poller') then
+    startGap(15, 100)
+  end
+end
+
+function kind.announceRelease(keyUnreachable)
+  if keyUnreachable or isFree() then announce(LOCK_CHANNEL, '0') end
 end

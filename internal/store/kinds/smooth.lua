@@ -1,73 +1,95 @@
--- A smooth rate limiter, by the generic cell rate algorithm. A bucket is the time at which a limit is
--- full again. Each unit moves that time on, and a caller's turn comes once it is no further off than a
--- whole burst takes to come back. Such times are microseconds and a remainder, so nothing is rounded.
+-- A smooth rate limiter, by the generic cell rate algorithm. This file fills in limiter, and needs
+-- lib/counts.lua, which describes that interface.
+--
+-- A bucket records the moment at which a limit is full again. Each unit that is taken moves that moment
+-- on. A caller's turn comes when that moment is no further away than the time in which a whole burst
+-- comes back. Such times are whole microseconds and a remainder, so that nothing is rounded.
 --
 -- A count has a bucket for each limit that has lately taken units in its period. Units are charged to
--- all the buckets, each bucket refills at its own rate, and a caller is judged by its own alone.
+-- all the buckets. Each bucket refills at its own rate, and a caller is judged only by its own bucket.
 --
--- After the marker, the members are states, of which the last one counts. The score is a rising
--- number, about the microsecond of the turn.
+-- After the marker, the members of a count are states, and the last state is the one that counts. The
+-- score is a rising number, which is about the moment of the turn. A state is:
 --
---   <full> <remainder> <terms> <turn> +<buckets> <waiter>
+--   <full at> <remainder> <terms> <turn> +<buckets> <waiter>
 --
--- The first three fields are the head: the bucket with the most units in use, since release e433700
--- reads no other. Terms are '<n>/<nanoseconds>/<burst>'. If there are several buckets, all are listed,
--- the latest taker's first, as ',<full>:<remainder>:<terms>:<when its limit last took units>'. Nobody is
--- admitted before the turn, which is 0 if it was at once. A waiter's state leaves the one before it in
--- place, so that removing it gives the turn back. A legacy state, as release e433700 writes it, lacks
--- the field that starts with +.
+--   The first three fields are the busiest bucket, which has the most units in use. It comes first
+--   because release e433700 reads no other bucket. Terms are '<n>/<period in nanoseconds>/<burst>'.
+--   Nobody is admitted before <turn>, which is 0 if the taker did not wait.
+--   <buckets> is empty if there is only one. Otherwise it lists them all, the latest taker's first, each
+--   as ',<full at>:<remainder>:<terms>:<when its limit last took units>'.
 --
--- ARGV   6 the terms; 7 what remainders are parts of; 8 and 9 the time that the units are worth;
---        10 and 11 that of a burst
--- Reply  the fifth item is the remainder of the fourth, or -1 if others wait
+-- A waiter's state leaves the state before it in place, so removing it gives the turn back. A legacy
+-- state is one that release e433700 wrote. It lacks the field that starts with +.
+--
+-- ARGV   6 the terms
+--        7 the denominator of the remainders
+--        8 and 9 the time that the units are worth, and its remainder
+--        10 and 11 the time that a burst is worth, and its remainder
+-- The verdict's detail is the remainder of its idleIn, or OTHERS_WAIT.
 
--- A count keeps so many buckets, those of the latest takers. It forgets one whose limit has taken
--- nothing for so many refills, so that a busy name returns to fast/smooth.lua after a deploy.
-local MOST_BUCKETS, REFILLS_KEPT = 4, 10
+local OTHERS_WAIT = -1
+
+-- A count keeps this many buckets, which are those of the latest takers.
+local MAX_BUCKETS = 4
+
+-- A count forgets a bucket whose limit has taken nothing for this many refills. So a busy name returns
+-- to fast/smooth.lua after a deploy has changed its limit.
+local REFILLS_KEPT = 10
 
 limiter.name = 'a rate limiter'
 
-local function newBucket(full, part, terms, tookAt)
+local function newBucket(fullAt, remainder, terms, tookAt)
   local n, period, burst = string.match(terms, '^(%d+)/(%d+)/(%d+)$')
-  local parts = tonumber(n) * 1000
+  local denominator = tonumber(n) * 1000
   return {
-    full = full, part = part, terms = terms, tookAt = tookAt,
-    n = tonumber(n), period = period, burst = tonumber(burst),
-    parts = parts, unit = tonumber(period) / parts, -- the microseconds in which one unit comes back
+    fullAt = fullAt,
+    remainder = remainder,
+    denominator = denominator,
+    terms = terms,
+    tookAt = tookAt,
+    unitsPerPeriod = tonumber(n),
+    period = period,
+    burst = tonumber(burst),
+    unitTime = tonumber(period) / denominator, -- the microseconds in which one unit comes back
   }
 end
 
 local function unitsInUse(bucket, at)
-  return math.max(bucket.full - at + bucket.part / bucket.parts, 0) / bucket.unit
+  local untilFull = bucket.fullAt - at + bucket.remainder / bucket.denominator
+  return math.max(untilFull, 0) / bucket.unitTime
 end
 
--- readState answers the state in a reply to ZRANGE, or nil if that has none.
-local function readState(found)
-  local full, part, terms, turn, rest = string.match(found[1] or '', '^(%d+) (%d+) (%d+/%d+/%d+) (%d+) (.*)$')
-  if not full then return nil end
+-- decodeState returns the state in a reply to ZRANGE with scores, or nil if the reply has no state.
+local function decodeState(found)
+  local member = found[1] or ''
+  local fullAt, remainder, terms, turn, rest = string.match(member, '^(%d+) (%d+) (%d+/%d+/%d+) (%d+) (.*)$')
+  if not fullAt then return nil end
   local listed, waiter = string.match(rest, '^%+(%S*) (.*)$')
-  local state = {member = found[1], score = tonumber(found[2]), legacy = not listed, waiter = waiter or rest}
-  state.opensAt = math.max(tonumber(turn), clock())
+  local state = {member = member, score = tonumber(found[2]), legacy = not listed, waiter = waiter or rest}
+  state.opensAt = math.max(tonumber(turn), nowMicros()) -- Nobody is admitted before this.
   state.tookAt = math.min(state.score, state.opensAt)
-  state.head = newBucket(tonumber(full), tonumber(part), terms, state.tookAt)
+  state.busiest = newBucket(tonumber(fullAt), tonumber(remainder), terms, state.tookAt)
   state.buckets = {}
-  for itsFull, itsPart, itsTerms, tookAt in string.gmatch(listed or '', ',(%d+):(%d+):([%d/]+):(%d+)') do
-    table.insert(state.buckets, newBucket(tonumber(itsFull), tonumber(itsPart), itsTerms, tonumber(tookAt)))
+  for itsFullAt, itsRemainder, itsTerms, tookAt in string.gmatch(listed or '', ',(%d+):(%d+):([%d/]+):(%d+)') do
+    table.insert(state.buckets, newBucket(tonumber(itsFullAt), tonumber(itsRemainder), itsTerms, tonumber(tookAt)))
   end
-  if #state.buckets == 0 then state.buckets[1] = state.head end
+  if #state.buckets == 0 then state.buckets[1] = state.busiest end
   return state
 end
 
--- beforeLegacyRefusal answers the state before the last, if the last is only a refusal. When release
--- e433700 refuses a call whose burst is below the units in use, it writes a state that shuts everybody
--- out until the excess has come back.
-local function beforeLegacyRefusal(key, last)
-  if not last.legacy or last.waiter ~= '' or last.opensAt == clock() then return nil end
-  local before = readState(call('ZRANGE', key, '-2', '-2', 'WITHSCORES'))
+-- stateBeforeLegacyRefusal returns the state before the last, if the last is only a refusal. Otherwise
+-- it returns nil. When release e433700 refuses a call whose burst is below the units in use, it writes a
+-- state that admits nobody until the excess has come back.
+local function stateBeforeLegacyRefusal(key, last)
+  local mayBeRefusal = last.legacy and last.waiter == '' and last.opensAt > nowMicros()
+  if not mayBeRefusal then return nil end
+  local before = decodeState(call('ZRANGE', key, '-2', '-2', 'WITHSCORES'))
   if not before or before.legacy then return nil end
-  -- Had any units been taken between the two, the excess would be back later than this.
-  local excessBackAt = before.head.full - last.head.burst * before.head.unit
+  -- If any units had been taken between the two states, the excess would be back later than this.
+  local excessBackAt = before.busiest.fullAt - last.busiest.burst * before.busiest.unitTime
   if math.abs(last.opensAt - excessBackAt) <= 2 then return before end
+  return nil
 end
 
 local function setState(count, state)
@@ -75,184 +97,255 @@ local function setState(count, state)
   count.state = state
   count.period = state.buckets[1].period
   count.idleAt = 0
-  for _, bucket in ipairs(state.buckets) do count.idleAt = math.max(count.idleAt, bucket.full) end
+  for _, bucket in ipairs(state.buckets) do
+    count.idleAt = math.max(count.idleAt, bucket.fullAt)
+  end
 end
 
-function limiter.read(key)
+function limiter.readCount(key)
   local found = try('ZRANGE', key, '-1', '-1', 'WITHSCORES')
   if not found then return nil end
   if not found[1] then return emptyCount(key, false) end
-  local last = readState(found)
+  local last = decodeState(found)
   if not last then return nil end
   local count = emptyCount(key, true)
-  local before = beforeLegacyRefusal(key, last)
+  local before = stateBeforeLegacyRefusal(key, last)
   if before then count.legacyRefusal = last.member end
   setState(count, before or last)
   return count
 end
 
-function limiter.request()
+function limiter.readRequest()
   return {
-    units = tonumber(ARGV[5]), terms = ARGV[6], period = string.match(ARGV[6], '/(%d+)/'), parts = tonumber(ARGV[7]),
-    cost = tonumber(ARGV[8]), costPart = tonumber(ARGV[9]), burst = tonumber(ARGV[10]), burstPart = tonumber(ARGV[11]),
+    units = tonumber(ARGV[5]),
+    terms = ARGV[6],
+    period = string.match(ARGV[6], '/(%d+)/'),
+    denominator = tonumber(ARGV[7]),
+    cost = tonumber(ARGV[8]),
+    costRemainder = tonumber(ARGV[9]),
+    burstTime = tonumber(ARGV[10]),
+    burstRemainder = tonumber(ARGV[11]),
   }
 end
 
--- ownBucket answers the request's bucket in a state. A limit that has none starts with the units that
--- were in use after the latest take, up to its burst.
+-- ownBucket returns the request's bucket in a state. A limit that has no bucket gets one with the units
+-- that were in use after the latest take, up to its burst.
 local function ownBucket(request, state)
   local used = 0
   for _, bucket in ipairs(state.buckets) do
     if bucket.terms == request.terms then return bucket end
     used = math.max(used, unitsInUse(bucket, state.tookAt))
   end
-  local bucket = newBucket(state.tookAt + request.burst, request.burstPart, request.terms)
-  local owed = math.ceil(used * bucket.unit)
-  if owed <= request.burst then
-    bucket.full = state.tookAt + owed
-    bucket.part = 0
+  local bucket = newBucket(state.tookAt + request.burstTime, request.burstRemainder, request.terms)
+  local usedTime = math.ceil(used * bucket.unitTime)
+  if usedTime <= request.burstTime then
+    bucket.fullAt = state.tookAt + usedTime
+    bucket.remainder = 0
   end
   return bucket
 end
 
--- strictest answers, of the states that apply to a request, the one that leaves it least, and its bucket there.
-local function strictest(request, own, main)
-  local states = {}
-  for _, count in ipairs(own) do states[#states + 1] = count.state end
-  -- Release e433700 keeps one count for all periods, so this period's units may be in its state.
-  if #states == 0 and main.state and main.state.legacy then states[1] = main.state end
-
-  local chosen, bucket = {opensAt = clock(), buckets = {}}, nil
-  for _, state in ipairs(states) do
-    local candidate = ownBucket(request, state)
-    if not bucket or candidate.full > bucket.full or candidate.full == bucket.full and candidate.part > bucket.part then
-      chosen, bucket = state, candidate
-    end
-  end
-  return chosen, bucket or newBucket(0, 0, request.terms)
+local function isFullLater(bucket, other)
+  if bucket.fullAt ~= other.fullAt then return bucket.fullAt > other.fullAt end
+  return bucket.remainder > other.remainder
 end
 
--- otherBuckets answers the buckets of a state that the request's units are charged to, besides its own.
+-- strictestState chooses, of the states that apply to a request, the one that leaves it the fewest units.
+-- It returns that state and the request's bucket in it.
+local function strictestState(request, ownCounts, main)
+  local states = {}
+  for _, count in ipairs(ownCounts) do
+    if count.state then table.insert(states, count.state) end
+  end
+  -- Release e433700 keeps one count for all periods, so this period's units may be in its state.
+  if #states == 0 and main.state and main.state.legacy then states[1] = main.state end
+  if #states == 0 then return {opensAt = nowMicros(), buckets = {}}, newBucket(0, 0, request.terms) end
+
+  local chosenState, chosenBucket
+  for _, state in ipairs(states) do
+    local bucket = ownBucket(request, state)
+    if not chosenBucket or isFullLater(bucket, chosenBucket) then
+      chosenState = state
+      chosenBucket = bucket
+    end
+  end
+  return chosenState, chosenBucket
+end
+
+-- otherBuckets returns the buckets of a state that the request's units are charged to, besides its own.
 local function otherBuckets(request, state)
   local others = {}
   for _, bucket in ipairs(state.buckets) do
-    local refill = math.max(bucket.burst, bucket.n) * bucket.unit
-    local kept = bucket.tookAt + REFILLS_KEPT * refill > clock()
-    if kept and bucket.period == request.period and bucket.terms ~= request.terms then others[#others + 1] = bucket end
+    local refillTime = math.max(bucket.burst, bucket.unitsPerPeriod) * bucket.unitTime
+    local isRecent = bucket.tookAt + REFILLS_KEPT * refillTime > nowMicros()
+    local isOtherLimit = bucket.period == request.period and bucket.terms ~= request.terms
+    if isRecent and isOtherLimit then table.insert(others, bucket) end
   end
   return others
 end
 
--- spend answers a bucket's time and remainder after the request's units, and the turn of those units.
-local function spend(request, full, part, opensAt)
-  full, part = full + request.cost, part + request.costPart
-  if part >= request.parts then full, part = full + 1, part - request.parts end
-  local fitsAt = full - request.burst + (part > request.burstPart and 1 or 0)
-  return full, part, math.max(fitsAt, opensAt)
-end
-
--- charge takes units from another limit's bucket. That can empty the bucket, but puts it in no debt.
-local function charge(bucket, units, turn)
-  if bucket.full < turn then bucket.full, bucket.part = turn, 0 end
-  local owed = bucket.part + math.min(units, math.max(bucket.burst - unitsInUse(bucket, turn), 0)) * tonumber(bucket.period)
-  local whole = math.floor(owed / bucket.parts)
-  bucket.full = bucket.full + whole
-  -- Past 2^53, owed is rounded, and its remainder can be out of range.
-  bucket.part = math.min(math.max(math.floor(owed - whole * bucket.parts), 0), bucket.parts - 1)
-end
-
--- booksFrom answers when the bucket's limit may book turns: a period after the last take of any limit
--- that allows more. Nobody overtakes a booked turn, so an earlier one would hold up that limit's callers.
-local function booksFrom(bucket, others)
-  local from = clock()
-  for _, other in ipairs(others) do
-    local higher = other.n > bucket.n or other.burst > bucket.burst
-    if higher then from = math.max(from, other.tookAt + math.ceil(tonumber(other.period) / 1000)) end
+-- spend returns what a bucket's fullAt and remainder would be after the request's units, and the turn of
+-- those units. It changes nothing.
+local function spend(request, fullAt, remainder, opensAt)
+  fullAt = fullAt + request.cost
+  remainder = remainder + request.costRemainder
+  if remainder >= request.denominator then
+    fullAt = fullAt + 1
+    remainder = remainder - request.denominator
   end
-  return from
+  local fitsAt = fullAt - request.burstTime
+  if remainder > request.burstRemainder then fitsAt = fitsAt + 1 end
+  return fullAt, remainder, math.max(fitsAt, opensAt)
 end
 
-local function encode(buckets, turn, waiter)
-  local head = buckets[1]
+-- charge takes units from another limit's bucket. It can empty the bucket, but takes no more than is there.
+local function charge(bucket, units, turn)
+  if bucket.fullAt < turn then
+    bucket.fullAt = turn
+    bucket.remainder = 0
+  end
+  local available = math.max(bucket.burst - unitsInUse(bucket, turn), 0)
+  local numerator = bucket.remainder + math.min(units, available) * tonumber(bucket.period)
+  local micros = math.floor(numerator / bucket.denominator)
+  bucket.fullAt = bucket.fullAt + micros
+  -- Past 2^53 the numerator is rounded, and its remainder can be out of range.
+  local remainder = math.floor(numerator - micros * bucket.denominator)
+  bucket.remainder = math.min(math.max(remainder, 0), bucket.denominator - 1)
+end
+
+-- bookingOpensAt returns when the bucket's limit may book turns. That is a period after the last take of
+-- any limit that allows more. Nobody overtakes a booked turn, so an earlier booking would delay the
+-- callers of that higher limit.
+local function bookingOpensAt(bucket, others)
+  local opensAt = nowMicros()
+  for _, other in ipairs(others) do
+    local allowsMore = other.unitsPerPeriod > bucket.unitsPerPeriod or other.burst > bucket.burst
+    if allowsMore then
+      local periodMicros = math.ceil(tonumber(other.period) / 1000)
+      opensAt = math.max(opensAt, other.tookAt + periodMicros)
+    end
+  end
+  return opensAt
+end
+
+local function encodeState(buckets, turn, waiter)
+  local busiest = buckets[1]
   local listed = ''
   if #buckets > 1 then
-    local at = math.max(turn, clock())
+    local at = math.max(turn, nowMicros())
     for _, bucket in ipairs(buckets) do
-      if unitsInUse(bucket, at) > unitsInUse(head, at) then head = bucket end
-      listed = listed .. string.format(',%.0f:%.0f:%s:%.0f', bucket.full, bucket.part, bucket.terms, bucket.tookAt)
+      if unitsInUse(bucket, at) > unitsInUse(busiest, at) then busiest = bucket end
+      listed = listed .. string.format(',%.0f:%.0f:%s:%.0f', bucket.fullAt, bucket.remainder, bucket.terms, bucket.tookAt)
     end
   end
-  return string.format('%.0f %.0f %s %.0f +%s %s', head.full, head.part, head.terms, turn, listed, waiter)
+  return string.format('%.0f %.0f %s %.0f +%s %s', busiest.fullAt, busiest.remainder, busiest.terms, turn, listed, waiter)
 end
 
--- append makes a state the last of a count, and removes those that no turn can bring back.
-local function append(count, state)
-  prepare(count)
+-- appendState makes a state the last of a count. It removes the states that cannot become the last again
+-- when a turn is given back.
+local function appendState(count, state)
+  deleteLeftovers(count)
   local last = count.state
-  if not last then
-    call('ZADD', count.key, int(-clock()), MARKER, int(state.tookAt), state.member)
-  else
-    if count.legacyRefusal then call('ZREM', count.key, count.legacyRefusal) end
-    call('ZADD', count.key, int(math.max(state.tookAt, last.score + 1)), state.member)
-    if state.waiter ~= '' or last.waiter ~= '' or last.legacy then
-      local past = call('ZCOUNT', count.key, '0', int(clock()))
-      if past > 1 then call('ZREMRANGEBYRANK', count.key, '1', int(math.min(past - 1, BATCH))) end
-    elseif last.member ~= state.member then
-      call('ZREM', count.key, last.member)
-    end
-  end
   setState(count, state)
+  if not last then
+    call('ZADD', count.key, int(-nowMicros()), RATE_MARKER, int(state.tookAt), state.member)
+    return
+  end
+
+  if count.legacyRefusal then call('ZREM', count.key, count.legacyRefusal) end
+  call('ZADD', count.key, int(math.max(state.tookAt, last.score + 1)), state.member)
+  local mayHaveSeveralStates = state.waiter ~= '' or last.waiter ~= '' or last.legacy
+  if mayHaveSeveralStates then
+    -- Of the states whose turn has come, only the latest is needed. Rank 0 is the marker.
+    local past = call('ZCOUNT', count.key, '0', int(nowMicros()))
+    if past > 1 then call('ZREMRANGEBYRANK', count.key, '1', int(math.min(past - 1, BATCH))) end
+  elseif last.member ~= state.member then
+    call('ZREM', count.key, last.member)
+  end
 end
 
--- copyMainToSibling keeps the main key's count safe from release e433700, which turns it into a count
--- of its caller's period. That is worth a second write only once a name has several periods.
+-- copyMainToSibling protects the main key's count from release e433700, which turns it into a count of
+-- its own caller's period. That is worth a second write only when a name has several periods.
 local function copyMainToSibling(counts)
-  local main, several = counts[1], false
+  local main = counts[1]
+  local hasSeveralPeriods = false
   for i = 2, #counts do
     if counts[i].period == main.period then return end
-    several = several or inUse(counts[i])
+    if inUse(counts[i]) then hasSeveralPeriods = true end
   end
-  if not several or not inUse(main) then return end
-  local copy = claim(counts, 2)
-  if copy then append(copy, main.state) end
+  if not hasSeveralPeriods or not inUse(main) then return end
+  local copy = claimCount(counts, 2)
+  if copy then appendState(copy, main.state) end
 end
 
-function limiter.take(request, own, counts)
-  local state, bucket = strictest(request, own, counts[1])
-  local others = otherBuckets(request, state)
-
-  local opensAt = state.opensAt
-  if bucket.full < opensAt then bucket.full, bucket.part = opensAt, 0 end
-  local full, part, turn = spend(request, bucket.full, bucket.part, opensAt)
-  local waits = turn > clock()
-  local booksIn = booksFrom(bucket, others) - clock()
-  if turn - clock() > request.patience or waits and booksIn > 0 then
-    return {0, turn - clock(), turn - clock(), bucket.full - clock(), opensAt > clock() and -1 or bucket.part, '', booksIn}
-  end
-
-  bucket.full, bucket.part = full, part
-  bucket.tookAt = turn
-  local taken = {buckets = {bucket}, tookAt = turn, waiter = waits and request.waiter or ''}
-  for i = 1, math.min(#others, MOST_BUCKETS - 1) do
+-- stateAfterTake charges the other buckets, and returns the state to store. The request's own bucket
+-- has been charged already.
+local function stateAfterTake(request, bucket, others, turn)
+  local state = {buckets = {bucket}, tookAt = turn, waiter = ''}
+  for i = 1, math.min(#others, MAX_BUCKETS - 1) do
     charge(others[i], request.units, turn)
-    table.insert(taken.buckets, others[i])
+    table.insert(state.buckets, others[i])
   end
-  taken.member = encode(taken.buckets, waits and turn or 0, taken.waiter)
-  for _, count in ipairs(own) do append(count, taken) end
+  local storedTurn = 0
+  if turn > nowMicros() then
+    storedTurn = turn
+    state.waiter = request.waiter
+  end
+  state.member = encodeState(state.buckets, storedTurn, state.waiter)
+  return state
+end
+
+function limiter.take(request, ownCounts, counts)
+  local now = nowMicros()
+  local state, bucket = strictestState(request, ownCounts, counts[1])
+  local others = otherBuckets(request, state)
+  if bucket.fullAt < state.opensAt then
+    bucket.fullAt = state.opensAt
+    bucket.remainder = 0
+  end
+
+  local fullAt, remainder, turn = spend(request, bucket.fullAt, bucket.remainder, state.opensAt)
+  local mustWait = turn > now
+  local verdict = {taken = false, turnIn = turn - now, booking = '', bookingOpensIn = bookingOpensAt(bucket, others) - now}
+  local cannotBook = mustWait and verdict.bookingOpensIn > 0
+  if verdict.turnIn > request.patience or cannotBook then
+    verdict.nextTurnIn = verdict.turnIn
+    verdict.idleIn = bucket.fullAt - now
+    verdict.detail = bucket.remainder
+    if state.opensAt > now then verdict.detail = OTHERS_WAIT end
+    return verdict
+  end
+
+  bucket.fullAt = fullAt
+  bucket.remainder = remainder
+  bucket.tookAt = turn
+  local newState = stateAfterTake(request, bucket, others, turn)
+  for _, count in ipairs(ownCounts) do
+    appendState(count, newState)
+  end
   copyMainToSibling(counts)
 
-  local _, _, nextTurn = spend(request, full, part, turn)
-  return {1, turn - clock(), nextTurn - clock(), full - clock(), waits and -1 or part, waits and taken.member or '', booksIn}
+  local _, _, nextTurn = spend(request, fullAt, remainder, turn)
+  verdict.taken = true
+  verdict.nextTurnIn = nextTurn - now
+  verdict.idleIn = fullAt - now
+  verdict.detail = remainder
+  if mustWait then
+    verdict.detail = OTHERS_WAIT
+    verdict.booking = newState.member
+  end
+  return verdict
 end
 
 function limiter.giveBack(key, member)
-  -- Rank 1 is the oldest state. Without one before it, removing it would forget all that is in use.
+  -- The oldest state, at rank 1, has no state before it. Removing it would forget all the units in use.
   local oldest = call('ZRANGE', key, '1', '1')[1]
   if member ~= oldest then call('ZREM', key, member) end
 end
 
 function limiter.usage(count)
   local bucket = count.state.buckets[1]
-  local owed = (bucket.full - clock()) * bucket.parts + bucket.part
-  return math.max(math.ceil(owed / tonumber(bucket.period)), 0), bucket.burst, bucket.period
+  local numerator = (bucket.fullAt - nowMicros()) * bucket.denominator + bucket.remainder
+  local used = math.max(math.ceil(numerator / tonumber(bucket.period)), 0)
+  return used, bucket.burst, bucket.period
 end

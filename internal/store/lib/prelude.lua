@@ -1,191 +1,299 @@
--- The start of every script.
+-- What all scripts share. The Go package joins the files of a script in this order, and each file
+-- may use the locals of the files before it:
 --
--- KEYS  1 the main key; 2 the queue; 3 the waiting clients; 4 the marks; 5 the meta hash, for
---       the kinds that write it. A script that is given only the first must leave the rest alone.
--- ARGV  1 the script's name; 2 how messages travel: p on one primary, b broadcast, s sharded
+--   fast/...          the commonest cases, if the script has a fast path
+--   lib/prelude.lua   this file
+--   kinds/...         how one kind of primitive is held, after the files in lib/ that it needs
+--   lib/queue.lua and lib/dedupe.lua, if the operation needs them
+--   ops/...           the operation, which returns the reply
+--
+-- KEYS  1 the main key
+--       2 the queue
+--       3 the waiting clients
+--       4 the marks: short-lived facts, each scored by its expiry
+--       5 the meta hash, for the kinds that write it
+--       A script that is given only the main key must not touch the others.
+-- ARGV  1 the script's name
+--       2 how messages travel: p on one primary, b broadcast, s sharded
 --
 -- Three rules hold for every script.
---   Redis can abort it at any command and keep what it wrote. So each command leaves a state from
---   which the same request, sent again, finishes the work.
---   A short expiry can delete its key at once. So no write that could make the key again follows one.
---   Its work is bounded. What is left over falls to the next script, which it asks for.
+--
+--   1. Redis can abort a script at any command, and keeps what it has written. So each command
+--      leaves a state from which the same request, sent again, finishes the work.
+--   2. A short expiry can delete its key at once. So after setting one, a script makes no write
+--      that could create the key again.
+--   3. A script's work is bounded. If work is left, it asks a client to run another script.
+--
+-- Redis runs the whole text on every call, and each function takes time to define. That is why
+-- small steps are often written in place. TTLs are in milliseconds.
 
-local KEY, QUEUE, ALIVE, MARKS = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local KEY = KEYS[1]
+local QUEUE = KEYS[2]
+local ALIVE = KEYS[3]
+local MARKS = KEYS[4]
 local META = MARKS and string.match(MARKS, '^.*:') .. 'meta'
-local MODE = ARGV[2]
-local WINDOW = 120000 -- how long a request is remembered, in ms
+local SHARDED = ARGV[2] == 's'
+
+local REQUEST_MEMORY = 120000 -- for how many ms a request is remembered
 local BATCH = 1000 -- how many members of a set one command reads or removes
-local call, safely = redis.call, redis.pcall
 
-local unfinished = false -- the bound on work has left some undone
+local NO_TTL = -1 -- PTTL's reply for a key that never expires
+local NO_KEY = -2 -- PTTL's reply for a key that does not exist
+local NO_HOLD = -1 -- an operation's reply for an owner that has no hold
 
-local function time()
+local call = redis.call -- An error aborts the script.
+local safely = redis.pcall -- An error is returned as a reply.
+
+-- unfinished is set when a bound on the script's work has left some work undone.
+local unfinished = false
+
+-- readClock asks the server for its time, in microseconds.
+local function readClock()
   local reply = call('TIME')
   return tonumber(reply[1]) * 1000000 + tonumber(reply[2])
 end
 
--- The server's clock, read once: clock in microseconds, now in milliseconds.
-local micros
-local function clock()
-  micros = micros or time()
-  return micros
+-- nowMicros and nowMs return the server's time. It is read at the first use, and then stays the same.
+local cachedMicros
+local function nowMicros()
+  cachedMicros = cachedMicros or readClock()
+  return cachedMicros
 end
-local function now() return math.floor(clock() / 1000) end
 
--- Lua's own conversion to text keeps only 14 digits.
-local function int(n) return string.format('%d', n) end
+local function nowMs()
+  return math.floor(nowMicros() / 1000)
+end
 
-local function failed(reply) return type(reply) == 'table' and reply.err end
+-- int returns an integer as text. Lua's own conversion keeps only 14 digits.
+local function int(number)
+  return string.format('%d', number)
+end
 
--- try is call that answers nil when the key is of another type. A missing value is false.
+-- errorOf returns the text of a reply that is an error. For other replies it returns false or nil.
+local function errorOf(reply)
+  return type(reply) == 'table' and reply.err
+end
+
+-- try is like call, but returns nil if the key is of another type. A missing value is false.
 local function try(...)
   local reply = safely(...)
-  if not failed(reply) then return reply end
-  if not string.find(reply.err, 'WRONGTYPE', 1, true) then return call(...) end -- Redis raises it in its own words.
+  if not errorOf(reply) then return reply end
+  if string.find(reply.err, 'WRONGTYPE', 1, true) then return nil end
+  -- The command is repeated so that Redis raises the error in its own words.
+  return call(...)
 end
 
--- passMaxmemory lets the script write on a full server, which judges it by its first write.
-local function passMaxmemory() call('ZREM', MARKS, '') end
+-- passMaxmemory lets the script write on a server that has reached maxmemory. Redis checks only a
+-- script's first write, and always allows one that needs no memory. This write changes nothing.
+local function passMaxmemory()
+  call('ZREM', MARKS, '')
+end
 
--- outlast makes key, if it exists, live for at least ms more.
-local function outlast(key, ms)
+-- keepAtLeast makes a key, if it exists, live for at least ms more.
+local function keepAtLeast(key, ms)
   local ttl = call('PTTL', key)
-  if ttl ~= -2 and ttl < ms then call('PEXPIRE', key, int(ms)) end
+  if ttl ~= NO_KEY and ttl < ms then call('PEXPIRE', key, int(ms)) end
 end
 
--- addFor adds scores and members to a sorted set, which then lives for at least ms.
-local function addFor(ms, key, ...)
-  outlast(key, ms)
+-- addAndKeep adds scores and members to a sorted set, which then lives for at least ms. An existing
+-- set gets its TTL first, so that an abort cannot leave the new members in a set that expires early.
+local function addAndKeep(ms, key, ...)
+  keepAtLeast(key, ms)
   call('ZADD', key, ...)
-  outlast(key, ms)
+  keepAtLeast(key, ms)
 end
 
--- prune removes members whose score is a time that has passed.
-local function prune(key)
-  local lapsed = call('ZCOUNT', key, '-inf', int(now()))
-  if lapsed > 0 then call('ZREMRANGEBYRANK', key, '0', int(math.min(lapsed, BATCH) - 1)) end
+-- removeExpired removes up to BATCH members whose score is a time that has passed.
+local function removeExpired(key)
+  local expired = call('ZCOUNT', key, '-inf', int(nowMs()))
+  if expired > 0 then call('ZREMRANGEBYRANK', key, '0', int(math.min(expired, BATCH) - 1)) end
 end
 
--- mark records a fact that holds for ms.
-local function mark(fact, ms)
+-- setMark records a fact that is true for the next ms.
+local function setMark(fact, ms)
   passMaxmemory()
-  addFor(ms, MARKS, int(now() + ms), fact)
-  prune(MARKS)
+  addAndKeep(ms, MARKS, int(nowMs() + ms), fact)
+  removeExpired(MARKS)
 end
 
--- marked answers for how many more ms a fact holds, or nil.
-local function marked(fact)
-  local expiry = MARKS and call('ZSCORE', MARKS, fact)
-  if expiry and tonumber(expiry) > now() then return tonumber(expiry) - now() end
+-- markLeft returns for how many more ms a fact is true, or nil if it is not true.
+local function markLeft(fact)
+  if not MARKS then return nil end
+  local expiry = call('ZSCORE', MARKS, fact)
+  if not expiry or tonumber(expiry) <= nowMs() then return nil end
+  return tonumber(expiry) - nowMs()
 end
 
-local function tombstone(owner) return 'buried ' .. owner end
+-- tombstone returns the mark that stops a late copy of a request from giving the owner a hold.
+local function tombstone(owner)
+  return 'buried ' .. owner
+end
 
--- ours tells an owner that we wrote, <uuid>:<number>:<label>, from Java's or anyone else's.
-local function ours(owner) return #owner > 37 and string.find(owner, '^:%d+:', 37) ~= nil end
+-- isOurOwner reports whether rcoord wrote an owner, and not Java or other code. Our owners are
+-- <uuid>:<number>:<label>, and a uuid has 36 characters.
+local function isOurOwner(owner)
+  return #owner > 37 and string.find(owner, '^:%d+:', 37) ~= nil
+end
 
--- redisson names a companion of the main key as Redisson does.
-local function redisson(role)
+-- redissonName returns the name that Redisson gives to a channel or key that belongs to the main key.
+local function redissonName(role)
   if string.find(KEY, '{', 1, true) then return role .. ':' .. KEY end
   return role .. ':{' .. KEY .. '}'
 end
 
--- Publishing may be forbidden, and must then not stop a script halfway: messages are only
--- early news, and the next heartbeat makes up for them.
+-- The user's ACL may forbid pub/sub, and that must not stop a script halfway. So the next functions
+-- ignore errors. A message only saves time: the client's next heartbeat finds the same news.
 
-local function count(subcommand, channel)
+local function countSubscribers(subcommand, channel)
   local reply = safely('PUBSUB', subcommand, channel)
-  return not failed(reply) and reply[2] or 0
+  if errorOf(reply) then return 0 end
+  return reply[2] or 0
 end
 
--- announce publishes on one of Redisson's channels, for Java clients in either of their modes.
+local function hasSubscribers(channel)
+  if countSubscribers('NUMSUB', channel) > 0 then return true end
+  return SHARDED and countSubscribers('SHARDNUMSUB', channel) > 0
+end
+
+-- announce publishes on one of Redisson's channels. Java clients may use sharded or plain pub/sub.
 local function announce(channel, payload)
-  if MODE == 's' then
+  if SHARDED then
     safely('SPUBLISH', channel, payload)
-    if count('NUMSUB', channel) == 0 then return end
+    if countSubscribers('NUMSUB', channel) == 0 then return end
   end
   safely('PUBLISH', channel, payload)
 end
 
--- tell sends a ticket's client '<verb> <ticket number> <detail>'. An inbox starts with its mode.
-local function tell(ticket, verb, detail)
-  safely(string.sub(ticket.inbox, 1, 1) == 's' and 'SPUBLISH' or 'PUBLISH', string.sub(ticket.inbox, 2),
-    verb .. ' ' .. string.match(ticket.owner, ':(%d+):') .. ' ' .. detail)
+local GRANT_MESSAGE = 'g' -- The detail is the hold's TTL and the microsecond of the grant.
+local WAKE_MESSAGE = 'w' -- The detail is after how many ms the client should run a step.
+
+-- tellClient sends '<verb> <ticket number> <detail>' to a ticket's client. An inbox is one letter,
+-- which says how messages travel, and then the channel.
+local function tellClient(ticket, verb, detail)
+  local command = 'PUBLISH'
+  if string.sub(ticket.inbox, 1, 1) == 's' then command = 'SPUBLISH' end
+  local channel = string.sub(ticket.inbox, 2)
+  local number = string.match(ticket.owner, ':(%d+):')
+  safely(command, channel, verb .. ' ' .. number .. ' ' .. detail)
 end
 
--- kindOf answers whose number a string value is: counter, latch, or lock and then its owner; or
--- nil if it is nobody's of ours. The meta hash outlives what it describes, so it is believed only
--- where it fits the value. Kinds that do not declare it may be refused it, and then learn nothing.
-local function kindOf(value)
-  if not (META and value and string.match(value, '^-?%d+$')) then return nil end
-  local ask = KEYS[5] == META and call or safely
+-- kindOfValue returns what the main key's string value belongs to: 'counter', 'latch', or 'lock'
+-- and then its owner. It returns nil if the value is not known to be ours.
+--
+-- The meta hash lives longer than what it describes, so it is believed only where it fits the value.
+local function kindOfValue(value)
+  local isNumber = value and string.match(value, '^-?%d+$')
+  if not META or not isNumber then return nil end
+
+  -- Redis may refuse the meta hash to a script that has not declared it. That script learns nothing.
+  local ask = safely
+  if KEYS[5] == META then ask = call end
   local meta = ask('HMGET', META, 'kind', 'value', 'owner', 'former-value', 'former-owner', 'round')
-  if meta[1] == 'lock' then
-    local owner = meta[2] == value and meta[3] or meta[4] == value and meta[5]
-    return owner and 'lock' or nil, owner
+  local kindName, lockValue, owner, formerValue, formerOwner, round = unpack(meta)
+
+  if kindName == 'lock' then
+    if lockValue == value and owner then return 'lock', owner end
+    if formerValue == value and formerOwner then return 'lock', formerOwner end
+    return nil
   end
-  local outcome = meta[1] == 'latch' and meta[6] and ask('HGET', META, 'end:' .. meta[6])
-  if type(outcome) == 'string' and not string.match(outcome, '^aborted:') then return nil end
-  return meta[1] or nil
+  if kindName == 'latch' and round then
+    -- Of the rounds that have ended, only an aborted one leaves its value behind.
+    local outcome = ask('HGET', META, 'end:' .. round)
+    if type(outcome) == 'string' and not string.match(outcome, '^aborted:') then return nil end
+  end
+  return kindName or nil
 end
 
--- isData tells a counter's or latch's value from one that may be a lock's.
-local function isData(value) return (kindOf(value) or 'lock') ~= 'lock' end
-
--- deleteStamped deletes a timestamp lock, and its meta hash unless that has a latch's past in it.
-local function deleteStamped()
-  if call('HEXISTS', META, 'round') == 1 then call('DEL', KEY) else call('DEL', KEY, META) end
+-- deleteTimestampLock deletes the main key. It deletes the meta hash too, unless a latch's earlier
+-- rounds are recorded there.
+local function deleteTimestampLock()
+  if call('HEXISTS', META, 'round') == 1 then
+    call('DEL', KEY)
+  else
+    call('DEL', KEY, META)
+  end
 end
 
--- clash is the refusal for a main key that holds something other than what is wanted.
-local function clash(wanted)
+-- nameClash returns the refusal for a main key that holds something other than what is wanted.
+local function nameClash(wanted)
   local found = call('TYPE', KEY).ok
-  if found == 'zset' and call('ZSCORE', KEY, 'rcoord:semaphore') then
-    found = 'semaphore'
-  elseif found == 'zset' and call('ZSCORE', KEY, 'rcoord:readers') then
-    found = 'read-write lock'
-  elseif found == 'zset' and call('ZSCORE', KEY, 'rcoord:once') then
-    found = 'once'
-  elseif found == 'zset' and call('ZSCORE', KEY, 'rcoord:rate') then
-    found = call('ZSCORE', KEY, 'span') and 'window limiter' or 'rate limiter'
-  elseif found == 'hash' and string.match(call('HRANDFIELD', KEY), '^[%x-]+:%d+') then
-    found = 'lock'
+  if found == 'zset' then
+    if call('ZSCORE', KEY, 'rcoord:semaphore') then
+      found = 'semaphore'
+    elseif call('ZSCORE', KEY, 'rcoord:readers') then
+      found = 'read-write lock'
+    elseif call('ZSCORE', KEY, 'rcoord:once') then
+      found = 'once'
+    elseif call('ZSCORE', KEY, 'rcoord:rate') then
+      found = 'rate limiter'
+      if call('ZSCORE', KEY, 'span') then found = 'window limiter' end
+    end
+  elseif found == 'hash' then
+    local field = call('HRANDFIELD', KEY)
+    if string.match(field, '^[%x-]+:%d+') then found = 'lock' end
   elseif found == 'string' then
-    found = kindOf(call('GET', KEY)) or found
+    found = kindOfValue(call('GET', KEY)) or found
   end
   return 'INVALID name clash: the key holds a ' .. found .. ', not ' .. wanted
 end
 
--- Each kind fills in store. A ticket t has owner and weight; one that waits also ttl, terms
--- and inbox.
+-- The interface of a kind. A file in kinds/ fills in this table, and lib/queue.lua and the shared
+-- operations use it. (The rate limiters have no holds. Their interface is in lib/counts.lua.)
 --
---   left(t)         the ms that t's hold has left, or nil if it has none; and true if its key
---                   lacks the TTL that it should have
---   set(t, ms, n)   gives t's hold ms, and the hold count n if that is given
---   drop(t)         ends t's hold; true if there was one
---   validate(t)     why t can never be admitted, or nil
---   admit(t, ms)    gives t a hold of ms if it fits; true if so
---   nextChange()    the ms until things change by themselves, or -1; who is in the way:
---                   0 we are, 1 a foreign holder, who sends no grant, 2 one without a TTL;
---                   true if a yield lasts until then; and true if the name is free meanwhile
+-- A ticket is one request for a hold, and later names that hold. Every ticket has:
 --
--- and, if it needs them:
+--   owner    who asks. An owner is never used again, so a copy of a request finds its own hold.
+--   weight   how many permits or units it asks for, or 0 for an exclusive hold
 --
---   full()              true if nothing can be admitted, which spares reading the queue
---   refused(t)          told that t will wait
---   released()          told that a hold may have ended, before the queue is served
---   settled(blind)      told the same afterwards; if blind, one has, and the main key is out of reach
---   rename(t, to, ms)   gives t's hold to another owner, for ms
---   unqueued            waiters try again instead of queueing
---   unordered           a ticket that fits is admitted even if others wait
-local store = {}
+-- A ticket that asks or waits also has ttl, terms (whose meaning depends on the kind) and inbox (its
+-- client's). It has verb and trying only if it came in this request, and was not read from the queue.
+--
+-- Every kind has these functions:
+--
+--   holdLeft(ticket)     Returns the ms that the ticket's hold has left, or nil if it has no hold.
+--                        A second result is true if the key lacks the TTL that it should have.
+--   setHold(ticket, ms, holdCount)
+--                        Gives the hold a TTL of ms, and the hold count if that is given. It always
+--                        writes, so that WAIT has something to wait for. A kind whose holdLeft
+--                        always returns nil does not need it.
+--   dropHold(ticket)     Ends the hold. Returns true if there was one.
+--   refusal(ticket)      Returns a text that says why the ticket can never be admitted, or nil.
+--   admit(ticket, ms)    Gives the ticket a hold of ms if it fits now. Returns true if it did. It is
+--                        called only after refusal has returned nil for the ticket.
+--   nextChange()         Returns the ms until the state changes with no request, or NEVER; and one
+--                        of the BLOCKER values. During a gap (see lib/yield.lua) it also returns
+--                        true, and then whether the name is free.
+--
+-- A kind may have these:
+--
+--   isFull()             Returns true if no ticket can be admitted. That saves reading the queue.
+--   onRefused(ticket)    Is called when a ticket will try again. A kind with hasNoQueue needs it.
+--   beforeServing()      Is called when a hold may have ended, before the queue is served.
+--   announceRelease(keyUnreachable)
+--                        Is called after the queue is served, to tell Java's waiters. If
+--                        keyUnreachable is true, a hold has ended and the main key cannot be read.
+--   renameHold(ticket, newOwner, ms)
+--                        Gives the hold to another owner, with a TTL of ms.
+--   hasNoQueue           Is true if waiters try again instead of joining the queue.
+--   admitsOutOfOrder     Is true if a ticket that fits is admitted even while others wait.
+--
+-- A kind may read callerInbox. In ops/step.lua it is the calling client's inbox, and elsewhere nil.
+local kind = {}
 
--- holding is store.left that gives a hold ms if an aborted script left it without a TTL.
-local function holding(t, ms)
-  local left, endless = store.left(t)
-  if endless then
-    left = left > 0 and left or ms
-    store.set(t, left)
+local NEVER = -1
+
+-- Who is in a waiter's way.
+local BLOCKER_OURS = 0 -- nobody, or a holder of ours, whose release serves the queue
+local BLOCKER_FOREIGN = 1 -- one that sends no grant when it releases
+local BLOCKER_NO_TTL = 2 -- one that sends no grant, and never expires either
+
+-- repairHold returns what kind.holdLeft does. If an aborted script has left the hold's key without
+-- its TTL, it sets the TTL first: to what the hold has left if that is known, and otherwise to ms.
+local function repairHold(ticket, ms)
+  local left, lacksTTL = kind.holdLeft(ticket)
+  if lacksTTL then
+    if left <= 0 then left = ms end
+    kind.setHold(ticket, left)
   end
   return left
 end

@@ -1,117 +1,186 @@
--- The queue, for every kind.
+-- The queue of waiting tickets, for every kind. It uses the kind's interface, which lib/prelude.lua
+-- describes. The operations call serveQueue, wakeHead and serveAfterRelease.
 --
--- QUEUE  sorted set: '<ttl> <weight> <terms> <length of inbox> <inbox><owner>' by arrival
--- ALIVE  sorted set: inbox by the time until which its client counts as alive
+-- QUEUE  a sorted set of '<ttl> <weight> <terms> <length of inbox> <inbox><owner>', in order of arrival
+-- ALIVE  a sorted set of inboxes, each scored by the time until which its client counts as alive
+--
+-- The front is the first ticket. The head is the first ticket whose client is alive.
+--
+-- Invariants:
+--
+--   Tickets are served in order. If the head does not fit, no ticket behind it is served.
+--   A ticket leaves the queue only after its hold is written and its client is told. So if a grant
+--   is aborted, its ticket is still at the front, and the next script finishes the grant.
+--   A hold that is granted from the queue lasts HAND_OFF_TTL at most, until its client extends it.
+--   So a client that has just died delays the others only for that long.
 
-local HANDOFF = 3000 -- how long a grant waits to be taken up, and a heartbeat keeps a client alive
-local SOON = 1100 -- what happens sooner than this comes before the next heartbeat
+local HAND_OFF_TTL = 3000 -- A heartbeat also keeps a client alive for this long.
+local NEXT_HEARTBEAT = 1100 -- A waiting client's next heartbeat comes within this many ms.
 
-local function encode(t)
-  return t.ttl .. ' ' .. int(t.weight) .. ' ' .. t.terms .. ' ' .. #t.inbox .. ' ' .. t.inbox .. t.owner
+local function encodeTicket(ticket)
+  return ticket.ttl .. ' ' .. int(ticket.weight) .. ' ' .. ticket.terms .. ' ' ..
+    #ticket.inbox .. ' ' .. ticket.inbox .. ticket.owner
 end
 
-local function decode(member)
-  local ttl, weight, terms, length, rest = string.match(member, '^(%d+) (%d+) (%d+) (%d+) (.*)$')
-  length = tonumber(length)
+local function decodeTicket(member)
+  local ttl, weight, terms, lengthText, inboxAndOwner = string.match(member, '^(%d+) (%d+) (%d+) (%d+) (.*)$')
+  local inboxLength = tonumber(lengthText)
   return {
-    member = member, ttl = ttl, weight = tonumber(weight), terms = terms,
-    inbox = string.sub(rest, 1, length), owner = string.sub(rest, length + 1),
+    member = member,
+    ttl = ttl,
+    weight = tonumber(weight),
+    terms = terms,
+    inbox = string.sub(inboxAndOwner, 1, inboxLength),
+    owner = string.sub(inboxAndOwner, inboxLength + 1),
   }
 end
 
-local size -- how many tickets there are, once known
-local first -- the first of them: nil if not known, false if there is none
-local moved = false -- the queue has a new head, who has not been told of the next change
-local living = {} -- by inbox, whether its client is alive
-local turns = 128 -- how many more tickets this script may serve or drop
+-- What this script has read of the queue, so that it reads nothing twice.
+local cachedLength -- nil if it is not known
+local cachedFront -- nil if it is not known, and false if the queue is empty
+local cachedAlive = {} -- by inbox, whether the client is alive
 
-local function length()
-  size = size or call('ZCARD', QUEUE)
-  return size
+local ticketRemoved = false -- If true, the queue may have a new head, which wakeHead has not told.
+local ticketBudget = 128 -- how many more tickets this script may serve or drop
+
+local function queueLength()
+  cachedLength = cachedLength or call('ZCARD', QUEUE)
+  return cachedLength
 end
 
-local function front()
-  if first == nil then first = length() > 0 and decode(call('ZRANGE', QUEUE, '0', '0')[1]) end
-  return first
+-- frontTicket returns the first ticket, or false if the queue is empty.
+local function frontTicket()
+  if cachedFront ~= nil then return cachedFront end
+  if queueLength() == 0 then
+    cachedFront = false
+  else
+    cachedFront = decodeTicket(call('ZRANGE', QUEUE, '0', '0')[1])
+  end
+  return cachedFront
 end
 
-local function alive(t)
-  if living[t.inbox] == nil then living[t.inbox] = tonumber(call('ZSCORE', ALIVE, t.inbox) or 0) > now() end
-  return living[t.inbox]
+local function isAlive(ticket)
+  if cachedAlive[ticket.inbox] == nil then
+    local aliveUntil = tonumber(call('ZSCORE', ALIVE, ticket.inbox) or 0)
+    cachedAlive[ticket.inbox] = aliveUntil > nowMs()
+  end
+  return cachedAlive[ticket.inbox]
 end
 
-local function takeTurn()
-  turns = turns - 1
-  unfinished = unfinished or turns < 0
-  return turns >= 0
+-- spendBudget counts one ticket against the bound on work. It returns false if none is left.
+local function spendBudget()
+  ticketBudget = ticketBudget - 1
+  if ticketBudget >= 0 then return true end
+  unfinished = true
+  return false
 end
 
-local function dequeue(t)
-  if length() == 1 and call('ZSCORE', QUEUE, t.member) then
+-- dequeue removes a ticket, if it is in the queue. The last ticket takes both keys with it.
+local function dequeue(ticket)
+  local length = queueLength()
+  if length == 0 then return end
+  local isOnlyTicket = length == 1 and call('ZSCORE', QUEUE, ticket.member)
+  if isOnlyTicket then
     call('DEL', QUEUE, ALIVE)
-  elseif size == 0 or call('ZREM', QUEUE, t.member) == 0 then
-    return
+  else
+    local removed = call('ZREM', QUEUE, ticket.member)
+    if removed == 0 then return end
   end
-  size, first, moved = size - 1, nil, true
+  cachedLength = length - 1
+  cachedFront = nil
+  ticketRemoved = true
 end
 
--- head answers the first ticket of a live client, and drops those before it. It answers false
--- if there is none, or too many come before it.
-local function head()
-  while front() and not alive(first) do
-    if not takeTurn() then return false end
-    dequeue(first)
+-- findHead returns the head, and drops the tickets of dead clients before it. It returns false if
+-- there is no head, or if the budget ends before it is found.
+local function findHead()
+  local ticket = frontTicket()
+  while ticket and not isAlive(ticket) do
+    local mayDrop = spendBudget()
+    if not mayDrop then return false end
+    dequeue(ticket)
+    ticket = frontTicket()
   end
-  return first
+  return ticket
 end
 
-local function handoff(t) return math.min(tonumber(t.ttl), HANDOFF) end
-
--- grant tells a ticket that it holds, for how long and from when. The ticket goes last: while
--- it is at the front, the next script can finish a grant that was aborted.
-local function grant(t, ms)
-  tell(t, 'g', int(ms) .. ' ' .. int(clock()))
-  dequeue(t)
+local function handOffTTL(ticket)
+  return math.min(tonumber(ticket.ttl), HAND_OFF_TTL)
 end
 
--- serve grants to every head that fits.
-local function serve()
-  if store.unqueued or not front() then return end
-  local left = holding(first, handoff(first))
-  if left then grant(first, math.min(left, handoff(first))) end
-  while length() > 0 and not (store.full and store.full()) and head() and takeTurn() do
-    local t = first
-    if store.validate(t) then
-      tell(t, 'w', '0') -- It will find its ticket gone, join again and learn why.
-      dequeue(t)
-    elseif store.admit(t, handoff(t)) then
-      grant(t, handoff(t))
+-- finishGrant tells a ticket's client that it has a hold, for how long and from when. It removes
+-- the ticket last, so that the next script can finish the grant if this one is aborted.
+local function finishGrant(ticket, ms)
+  tellClient(ticket, GRANT_MESSAGE, int(ms) .. ' ' .. int(nowMicros()))
+  dequeue(ticket)
+end
+
+-- serveQueue grants holds to the waiting tickets, in order, until one does not fit.
+local function serveQueue()
+  if kind.hasNoQueue then return end
+  local front = frontTicket()
+  if not front then return end
+
+  -- If the front ticket has a hold already, its grant was aborted.
+  local left = repairHold(front, handOffTTL(front))
+  if left then finishGrant(front, math.min(left, handOffTTL(front))) end
+
+  while queueLength() > 0 do
+    if kind.isFull and kind.isFull() then return end
+    local head = findHead()
+    if not head then return end
+    local mayServe = spendBudget()
+    if not mayServe then return end
+
+    if kind.refusal(head) then
+      -- Its client will find the ticket gone, join again, and get the refusal as its answer.
+      tellClient(head, WAKE_MESSAGE, '0')
+      dequeue(head)
     else
-      break
+      local admitted = kind.admit(head, handOffTTL(head))
+      if not admitted then return end
+      finishGrant(head, handOffTTL(head))
     end
   end
 end
 
--- notifyHead tells the head what it could not learn in time from its own heartbeat. That
--- includes work left undone, which falls to the last ticket if the head has not been found.
-local function notifyHead()
-  if length() == 0 then return end
-  local wake, foreign = store.nextChange()
-  if wake < 0 or wake >= SOON then wake = foreign > 0 and SOON end
-  if not (wake or unfinished) then return end
-  local t = head() or length() > 0 and decode(call('ZRANGE', QUEUE, '-1', '-1')[1])
-  if t and alive(t) then tell(t, 'w', unfinished and '0' or int(wake)) end
+-- wakeHead tells the head's client when to run a step, if its next heartbeat would be too late.
+-- That is so if the state changes before then, if a foreign holder needs watching, or if this
+-- script has left work undone.
+local function wakeHead()
+  if queueLength() == 0 then return end
+  local changeIn, blocker = kind.nextChange()
+  local wakeIn
+  if changeIn >= 0 and changeIn < NEXT_HEARTBEAT then
+    wakeIn = changeIn
+  elseif blocker ~= BLOCKER_OURS then
+    wakeIn = NEXT_HEARTBEAT
+  elseif not unfinished then
+    return
+  end
+
+  local ticket = findHead()
+  if not ticket and queueLength() > 0 then
+    -- Too many dead tickets come before the head, so the last ticket's client gets the work.
+    ticket = decodeTicket(call('ZRANGE', QUEUE, '-1', '-1')[1])
+  end
+  if not ticket or not isAlive(ticket) then return end
+  if unfinished then wakeIn = 0 end
+  tellClient(ticket, WAKE_MESSAGE, int(wakeIn))
 end
 
--- settle passes on whatever is free, after a hold has or may have ended. On a node whose slot
--- is moving a deleted key is out of reach, and serving falls to the waiters' heartbeats.
-local function settle(announced)
-  local blind = not QUEUE or failed(safely('EXISTS', KEY))
-  if not blind then
-    if length() > 0 then passMaxmemory() end
-    if store.released then store.released() end
-    serve()
-    notifyHead()
+-- serveAfterRelease passes on whatever is free, after a hold has ended or may have ended. Then it
+-- tells Java's waiters, unless that is already done.
+--
+-- While its slot moves to another node, a key that has been deleted cannot be read. The waiters'
+-- heartbeats then serve the queue.
+local function serveAfterRelease(alreadyAnnounced)
+  local keyUnreachable = not QUEUE or errorOf(safely('EXISTS', KEY))
+  if not keyUnreachable then
+    if queueLength() > 0 then passMaxmemory() end
+    if kind.beforeServing then kind.beforeServing() end
+    serveQueue()
+    wakeHead()
   end
-  if store.settled and not announced then store.settled(blind) end
+  if kind.announceRelease and not alreadyAnnounced then kind.announceRelease(keyUnreachable) end
 end

@@ -1,109 +1,188 @@
--- Holders that share the main key, each with a weight and an expiry of its own. They live in
--- one sorted set, so that a renewal needs one key:
+-- Holders that share the main key: a semaphore's holders, or a lock's readers. Each has a weight and
+-- its own expiry. They are all in one sorted set, so that a renewal needs only one key.
 --
---   <weight>:<owner>    its expiry, in ms; or 0 once it is out of the sum, and about to be removed
---   rcoord:semaphore    or rcoord:readers: minus the time at which the set was made
---   used                minus the sum of the weights
---   limit               minus a semaphore's limit, as its first holder had it
---   set-limit           or as SetLimit set it; the key then has no TTL
+--   Member             Score
+--   <weight>:<owner>   its expiry in ms; or 0 if it no longer counts, and is about to be removed
+--   rcoord:semaphore   the marker, or rcoord:readers: minus the microsecond at which the set was made
+--   used               minus the sum of the weights
+--   limit              minus a semaphore's limit, as its first holder gave it
+--   set-limit          minus the limit that SetLimit gave; the key then has no TTL
+--
+-- One command changes both a holder and the sum, so an abort cannot make the sum wrong.
+--
+-- This file needs only lib/prelude.lua. It defines shares, and keyContents for the locks.
 
-local READERS = 'rcoord:readers'
+local READERS_MARKER = 'rcoord:readers'
+
+-- shares has the functions below. shares.load adds these fields, and the others keep them up to date:
+--
+--   used           the sum of the weights; nil until the set is loaded
+--   markerScore    the marker's score as text, or false if the set does not exist
+--   limit          the limit, or nil if the set has none
+--   hasSetLimit    whether the limit is from SetLimit
+--   expiredRemain  whether more holders have expired than one script removes
 local shares = {}
 
-local function share(t) return int(t.weight) .. ':' .. t.owner end
+local function shareMember(ticket)
+  return int(ticket.weight) .. ':' .. ticket.owner
+end
 
--- As passMaxmemory, with the one key.
-local function passMaxmemoryAlone() call('ZREM', KEY, '') end
+-- passMaxmemoryWithMainKey does what passMaxmemory does, in a script that may have only the main key.
+local function passMaxmemoryWithMainKey()
+  call('ZREM', KEY, '')
+end
 
--- remove takes holders out, whose weights come to weight. The last takes the key with it.
+-- shares.remove removes holders whose weights add up to weight. If no holder is left, it deletes
+-- the key, unless the key has a limit from SetLimit.
 function shares.remove(members, weight)
   shares.used = shares.used - weight
-  if shares.used <= 0 and not shares.fixed then
+  if shares.used <= 0 and not shares.hasSetLimit then
     call('DEL', KEY)
-    shares.used, shares.made, shares.limit, shares.unswept = 0, false, nil, false
+    shares.used = 0
+    shares.markerScore = false
+    shares.limit = nil
+    shares.expiredRemain = false
     return
   end
-  local scores = {int(-shares.used), 'used'}
-  for i, member in ipairs(members) do scores[2 * i + 1], scores[2 * i + 2] = '0', member end
-  passMaxmemoryAlone()
-  call('ZADD', KEY, unpack(scores))
+
+  -- The holders get a score of 0 in the command that lowers the sum. If the script is aborted before
+  -- it removes them, the next script knows not to subtract them again.
+  local scoresAndMembers = {int(-shares.used), 'used'}
+  for i, member in ipairs(members) do
+    scoresAndMembers[2 * i + 1] = '0'
+    scoresAndMembers[2 * i + 2] = member
+  end
+  passMaxmemoryWithMainKey()
+  call('ZADD', KEY, unpack(scoresAndMembers))
   call('ZREM', KEY, unpack(members))
 end
 
--- open reads the set and removes holders that have expired; unswept means that some remain.
--- It answers false if the key holds something else.
-function shares.open(marker)
+-- shares.removeExpired removes up to BATCH holders that have expired.
+function shares.removeExpired()
+  local found = call('ZRANGEBYSCORE', KEY, '0', int(nowMs()), 'WITHSCORES', 'LIMIT', '0', BATCH + 1)
+  local expired = {}
+  local expiredWeight = 0
+  for i = 1, math.min(#found, 2 * BATCH), 2 do
+    local member = found[i]
+    local stillCounts = tonumber(found[i + 1]) > 0
+    -- A member such as 'used' can have a score of 0 too. It has no weight, and must stay.
+    local weight = string.match(member, '^%d+')
+    if weight then expired[#expired + 1] = member end
+    if stillCounts then expiredWeight = expiredWeight + tonumber(weight) end
+  end
+  shares.expiredRemain = #found > 2 * BATCH
+  if #expired > 0 then shares.remove(expired, expiredWeight) end
+  if shares.expiredRemain then unfinished = true end
+end
+
+-- shares.load reads the set, and removes holders that have expired. It returns false if the key
+-- holds something other than a set with this marker. A key that does not exist is an empty set.
+function shares.load(marker)
   if shares.used then return true end
   local scores = try('ZMSCORE', KEY, marker, 'used', 'limit', 'set-limit')
-  if not scores or not scores[1] and call('EXISTS', KEY) == 1 then return false end
-  local limit = scores[4] or scores[3]
-  shares.made, shares.fixed, shares.limit = scores[1], scores[4], limit and -tonumber(limit) or nil
-  shares.used = -tonumber(scores[2] or 0)
-  if not shares.made then return true end
-  local found = call('ZRANGEBYSCORE', KEY, '0', int(now()), 'WITHSCORES', 'LIMIT', '0', BATCH + 1)
-  local expired, weight = {}, 0
-  for i = 1, math.min(#found, 2 * BATCH), 2 do
-    local its = string.match(found[i], '^%d+') -- The books too can have a score of 0.
-    if its then expired[#expired + 1] = found[i] end
-    if tonumber(found[i + 1]) > 0 then weight = weight + tonumber(its) end
-  end
-  shares.unswept = #found > 2 * BATCH
-  if #expired > 0 then shares.remove(expired, weight) end
-  unfinished = unfinished or shares.unswept
+  if not scores then return false end
+  local markerScore, usedScore, firstLimitScore, setLimitScore = unpack(scores)
+  if not markerScore and call('EXISTS', KEY) == 1 then return false end
+
+  local limitScore = setLimitScore or firstLimitScore
+  if limitScore then shares.limit = -tonumber(limitScore) end
+  shares.hasSetLimit = setLimitScore
+  shares.markerScore = markerScore
+  shares.used = -tonumber(usedScore or 0)
+  if markerScore then shares.removeExpired() end
   return true
 end
 
-local function shareLeft(t)
-  local expiry = try('ZSCORE', KEY, share(t))
-  if expiry and tonumber(expiry) > now() then return tonumber(expiry) - now() end
+-- shareLeft returns the ms until a holder expires, or nil if it has expired or is not in the set.
+local function shareLeft(ticket)
+  local expiry = try('ZSCORE', KEY, shareMember(ticket))
+  if not expiry or tonumber(expiry) <= nowMs() then return nil end
+  return tonumber(expiry) - nowMs()
 end
 
--- An aborted add leaves the key without a TTL, and the next holder may give it too short a one.
--- An aborted SetLimit leaves it the TTL that it had, so whoever needs it for longer removes that.
-function shares.left(t)
-  local left = shareLeft(t)
-  local ttl = left and call('PTTL', KEY)
-  return left, left and ttl < left and (ttl >= 0 or not call('ZSCORE', KEY, 'set-limit'))
+-- shares.holdLeft is kind.holdLeft. The key can have the wrong TTL in two ways. An aborted add leaves
+-- it with no TTL, and the next holder may then give it one that is too short. An aborted SetLimit
+-- leaves it the TTL that it had, which a holder that needs the key for longer must remove.
+function shares.holdLeft(ticket)
+  local left = shareLeft(ticket)
+  if not left then return nil end
+  local ttl = call('PTTL', KEY)
+  if ttl >= 0 then return left, ttl < left end
+  local isPermanent = call('ZSCORE', KEY, 'set-limit')
+  return left, not isPermanent
 end
 
-function shares.set(t, ms)
-  passMaxmemoryAlone()
-  if call('ZSCORE', KEY, 'set-limit') then call('PERSIST', KEY) else outlast(KEY, ms + 1) end
-  local expiry = now() + ms
-  if call('ZADD', KEY, 'XX', 'CH', int(expiry), share(t)) == 0 then
-    -- A real write, or WAIT would have nothing to wait for.
-    call('ZADD', KEY, 'XX', int(expiry + 1), share(t))
-    call('ZADD', KEY, 'XX', int(expiry), share(t))
+-- shares.setHold is kind.setHold.
+function shares.setHold(ticket, ms)
+  passMaxmemoryWithMainKey()
+  if call('ZSCORE', KEY, 'set-limit') then
+    call('PERSIST', KEY)
+  else
+    keepAtLeast(KEY, ms + 1)
+  end
+  local member = shareMember(ticket)
+  local expiry = nowMs() + ms
+  local changed = call('ZADD', KEY, 'XX', 'CH', int(expiry), member)
+  if changed == 0 then
+    -- Without a real write, WAIT would have nothing to wait for.
+    call('ZADD', KEY, 'XX', int(expiry + 1), member)
+    call('ZADD', KEY, 'XX', int(expiry), member)
   end
 end
 
--- add admits a holder to a set that is open. One command writes it with the books.
-function shares.add(marker, t, ms, limit)
-  shares.made, shares.used = shares.made or int(-clock()), (shares.used or 0) + t.weight
-  local scores = {shares.made, marker, int(-shares.used), 'used', int(now() + ms), share(t)}
-  if limit and not shares.limit then shares.limit, scores[7], scores[8] = limit, int(-limit), 'limit' end
-  if not shares.fixed then return addFor(ms + 1, KEY, unpack(scores)) end
-  call('ZADD', KEY, unpack(scores))
-  call('PERSIST', KEY)
+-- shares.add adds a holder to a set that is loaded, or that does not exist yet. If a limit is given
+-- and the set has none, it becomes the set's limit.
+function shares.add(marker, ticket, ms, limit)
+  shares.markerScore = shares.markerScore or int(-nowMicros())
+  shares.used = (shares.used or 0) + ticket.weight
+  local scoresAndMembers = {
+    shares.markerScore, marker,
+    int(-shares.used), 'used',
+    int(nowMs() + ms), shareMember(ticket),
+  }
+  if limit and not shares.limit then
+    shares.limit = limit
+    table.insert(scoresAndMembers, int(-limit))
+    table.insert(scoresAndMembers, 'limit')
+  end
+  if shares.hasSetLimit then
+    call('ZADD', KEY, unpack(scoresAndMembers))
+    call('PERSIST', KEY)
+  else
+    addAndKeep(ms + 1, KEY, unpack(scoresAndMembers))
+  end
 end
 
-function shares.drop(marker, t)
-  if not (shares.open(marker) and shares.made and shareLeft(t)) then return false end
-  shares.remove({share(t)}, t.weight)
+-- shares.dropHold is kind.dropHold, for the set with this marker.
+function shares.dropHold(marker, ticket)
+  local loaded = shares.load(marker)
+  if not loaded or not shares.markerScore then return false end
+  if not shareLeft(ticket) then return false end
+  shares.remove({shareMember(ticket)}, ticket.weight)
   return true
 end
 
--- soonest answers the ms until the first holder expires, or -1.
-function shares.soonest()
-  local expiry = shares.made and call('ZRANGEBYSCORE', KEY, '(0', '+inf', 'WITHSCORES', 'LIMIT', '0', '1')[2]
-  return expiry and math.max(tonumber(expiry) - now(), 0) or -1
+-- shares.nextExpiry returns the ms until the first holder expires, or NEVER.
+function shares.nextExpiry()
+  if not shares.markerScore then return NEVER end
+  local expiry = call('ZRANGEBYSCORE', KEY, '(0', '+inf', 'WITHSCORES', 'LIMIT', '0', '1')[2]
+  if not expiry then return NEVER end
+  return math.max(tonumber(expiry) - nowMs(), 0)
 end
 
--- keyForm answers what a lock finds at the main key: none, readers, data (a counter or a latch),
--- or a Redis type.
-local function keyForm()
-  local found = call('TYPE', KEY).ok
-  if found == 'zset' and shares.open(READERS) then return shares.used > 0 and 'readers' or 'none' end
-  if found == 'string' and isData(call('GET', KEY)) then return 'data' end
-  return found
+-- keyContents returns what a lock finds at the main key: 'none', 'readers', 'number' for a counter
+-- or a latch, and otherwise the key's Redis type. It removes readers that have expired.
+local function keyContents()
+  local keyType = call('TYPE', KEY).ok
+  if keyType == 'zset' then
+    local isReaders = shares.load(READERS_MARKER)
+    if not isReaders then return keyType end
+    if shares.used > 0 then return 'readers' end
+    return 'none'
+  end
+  if keyType == 'string' then
+    local kindName = kindOfValue(call('GET', KEY))
+    if kindName and kindName ~= 'lock' then return 'number' end
+  end
+  return keyType
 end

@@ -1,10 +1,14 @@
--- Counts a semaphore's free permits.
+-- Counts a semaphore's free permits. It needs kinds/semaphore.lua.
 --
+-- KEYS   only the main key
 -- ARGV   3 the caller's limit
--- Reply  the limit less the permits held, which a lowered limit can make negative; or the
---        error TRYAGAIN while more holders have expired than one script removes
+-- Reply  the limit minus the permits that are held, which can be negative after the limit was lowered;
+--        or the error TRYAGAIN, while more holders have expired than one script removes
 
-local refusal = disagreement(ARGV[3])
+local callerLimit = ARGV[3]
+
+local refusal = loadSemaphore(callerLimit)
 if refusal then return redis.error_reply(refusal) end
-if shares.unswept then return redis.error_reply('TRYAGAIN expired permits are being removed') end
-return (shares.limit or tonumber(ARGV[3])) - shares.used
+if shares.expiredRemain then return redis.error_reply('TRYAGAIN expired permits are being removed') end
+local limit = shares.limit or tonumber(callerLimit)
+return limit - shares.used

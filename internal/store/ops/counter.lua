@@ -1,32 +1,47 @@
--- Changes a counter. Runs once.
+-- Changes a counter, and wakes the head of the queue if its units are now there. It needs
+-- kinds/counter.lua, lib/queue.lua and lib/dedupe.lua.
 --
--- ARGV   4 set (if absent), add or drain; 5 the number
--- Reply  as text: for set 1 or 0, for add the new value, for drain what it took
+-- ARGV   4 the verb: set (only if the counter is absent), add or drain
+--        5 the number to set or add
+-- Reply  a number as text: for set, 1 if it set the counter and otherwise 0; for add, the new value;
+--        for drain, the units that it took
 
-return once(function()
-  local verb, n = ARGV[4], ARGV[5]
-  recover()
-  local value, refusal = read('counter')
+local verb = ARGV[4]
+local operand = ARGV[5]
+
+local function decide()
+  recoverAbortedChange()
+  local value, refusal = readNumber('counter')
   if refusal then return redis.error_reply(refusal) end
-  local reply, after
+
+  local reply, newValue
   if verb == 'set' then
     if value then return '0' end
-    reply, after = '1', n
+    newValue = operand
+    reply = '1'
   elseif verb == 'add' then
     local before = tonumber(value or 0)
-    if math.max(math.abs(before), math.abs(before + tonumber(n))) >= 2 ^ 53 then
+    local after = before + tonumber(operand)
+    if math.max(math.abs(before), math.abs(after)) >= 2 ^ 53 then
       return redis.error_reply('INVALID n would take the counter beyond 2^53-1')
     end
+    -- A full server must let units be released, but need not make a new counter.
     if value then passMaxmemory() end
-    after = int(before + tonumber(n))
-    reply = after
-  else
+    newValue = int(after)
+    reply = newValue
+  else -- drain
     if tonumber(value or 0) <= 0 then return '0' end
-    reply, after = value, '0'
+    newValue = '0'
+    reply = value
   end
-  claimName()
-  return reply, {value = after, deadline = deadline()}
-end, function(plan)
-  expireAt(plan.deadline)
-  settle()
-end)
+  writeMeta()
+  return reply, {value = newValue, deadline = readDeadline()}
+end
+
+-- deduplicate has written the new value by now.
+local function apply(plan)
+  restoreDeadline(plan.deadline)
+  serveAfterRelease()
+end
+
+return deduplicate(decide, apply)

@@ -1,28 +1,43 @@
--- Makes an exclusive hold a reader's, under another owner, and lets in the readers who are next.
--- The readers' set is made beside the hash and then takes its place in one command, so that the
--- name is never free, wherever the script is aborted.
+-- Turns an exclusive hold into a reader's hold, under another owner, and admits the readers who are
+-- next in the queue. It needs kinds/lock.lua and lib/queue.lua.
 --
--- KEYS   last: where the set is made
--- ARGV   3 owner; 4 weight; 5 the reader; 6 its TTL, or 0 for what the hold has left
--- Reply  the TTL that the reader has; -1 if neither has a hold; -2 if the hash has others' fields
+-- The readers' set is made at another key, and then replaces the hash in one command. So the name is
+-- never free, wherever the script is aborted.
+--
+-- KEYS   last: the key at which the set is made
+-- ARGV   3 the writer's owner
+--        4 its weight, which is not used
+--        5 the reader's owner
+--        6 the reader's TTL, or 0 for what the writer's hold has left
+-- Reply  the TTL that the reader has; NO_HOLD if neither owner has a hold; or HAS_OTHER_FIELDS
+
+local HAS_OTHER_FIELDS = -2 -- Others have put fields in the hash, and replacing it would lose them.
+local MIN_KEY_TTL = 100 -- A TTL of this length cannot delete its key while the script runs.
 
 local DRAFT = KEYS[#KEYS]
-local LEAST = 100 -- an expiry that cannot delete its key while the script runs
-local writer, reader, ttl = {owner = ARGV[3], weight = 0}, {owner = ARGV[5], weight = 1}, tonumber(ARGV[6])
+local writer = {owner = ARGV[3], weight = 0}
+local reader = {owner = ARGV[5], weight = 1}
+local wantedTTL = tonumber(ARGV[6])
 
-call('DEL', DRAFT) -- First, as passMaxmemory.
-local left = store.left(writer)
+-- As the first write, this also does what passMaxmemory does.
+call('DEL', DRAFT)
+
+local left = kind.holdLeft(writer)
 if left then
-  if call('HLEN', KEY) > 1 then return -2 end
-  left = math.max(ttl > 0 and ttl or left, 1)
-  call('ZADD', DRAFT, int(-clock()), READERS, '-1', 'used', int(now() + left), share(reader))
-  call('PEXPIRE', DRAFT, int(math.max(left + 1, LEAST)))
+  if call('HLEN', KEY) > 1 then return HAS_OTHER_FIELDS end
+  if wantedTTL > 0 then left = wantedTTL end
+  left = math.max(left, 1)
+  call('ZADD', DRAFT, int(-nowMicros()), READERS_MARKER, '-1', 'used', int(nowMs() + left), shareMember(reader))
+  call('PEXPIRE', DRAFT, int(math.max(left + 1, MIN_KEY_TTL)))
   call('RENAME', DRAFT, KEY)
 else
-  left = store.left(reader)
-  if not left then return -1 end
-  call('PEXPIRE', KEY, int(math.max(call('PTTL', KEY), left + 1, LEAST))) -- A real write, or WAIT would have nothing to wait for.
+  -- An earlier copy of this request may have made the reader's hold.
+  left = kind.holdLeft(reader)
+  if not left then return NO_HOLD end
+  -- Without a real write, WAIT would have nothing to wait for.
+  local keyTTL = math.max(call('PTTL', KEY), left + 1, MIN_KEY_TTL)
+  call('PEXPIRE', KEY, int(keyTTL))
 end
-serve()
-notifyHead()
+serveQueue()
+wakeHead()
 return left

@@ -1,13 +1,21 @@
--- Runs the holder's commands, if it still is the holder. Runs once.
+-- Runs the holder's commands, if it still has its hold. It needs a kind and lib/dedupe.lua.
 --
--- KEYS   after the kind's own: a key that never exists; the keys of the commands
--- ARGV   4 owner; 5 weight; 6 1 to check the user's ACL first; then for each command its number
---        of words, and the words
--- Reply  the commands' replies, errors among them; or -1 if the owner has no hold; or the error
---        INVALID if a command is forbidden, and none has run; or the error UNKNOWN if a copy of
---        the request was aborted among its commands
+-- KEYS   after the kind's own: a key that never exists, so that Redis does not start the script while
+--        its slot moves; then the keys of the commands
+-- ARGV   4 the owner
+--        5 its weight, which is not used
+--        6 1 to check the user's ACL first
+--        then for each command: its number of words, and then the words
+-- Reply  one of:
+--          the commands' replies, some of which may be errors
+--          NO_HOLD
+--          the error INVALID, if a command is forbidden; then no command has run
+--          the error UNKNOWN, if a copy of the request was aborted among its commands
 
-local commands = {} -- where each begins and ends in ARGV
+local holder = {owner = ARGV[4], weight = 0}
+local checksACL = ARGV[6] == '1'
+
+local commands = {} -- for each command, the positions in ARGV of its first and last words
 local position = 7
 while position <= #ARGV do
   local last = position + tonumber(ARGV[position])
@@ -15,36 +23,51 @@ while position <= #ARGV do
   position = last + 1
 end
 
--- forbidden answers the refusal of the first command that the user may not run, or nil.
-local function forbidden()
-  if ARGV[6] ~= '1' or not redis.acl_check_cmd then return nil end
+-- checkACL returns an error reply for the first command that the user may not run, or nil.
+local function checkACL()
+  if not checksACL or not redis.acl_check_cmd then return nil end
   for i, command in ipairs(commands) do
     local known, allowed = pcall(redis.acl_check_cmd, unpack(ARGV, command.first, command.last))
-    if not (known and allowed) then
-      local reason = known and "the user's ACL forbids it, or one of its keys or channels" or 'unknown command'
-      return redis.error_reply(string.format('INVALID command %d ("%s") is refused, so none has run: %s', i - 1, ARGV[command.first], reason))
+    local reason
+    if not known then
+      reason = 'unknown command'
+    elseif not allowed then
+      reason = "the user's ACL forbids it, or one of its keys or channels"
+    end
+    if reason then
+      local format = 'INVALID command %d ("%s") is refused, so none has run: %s'
+      return redis.error_reply(string.format(format, i - 1, ARGV[command.first], reason))
     end
   end
+  return nil
 end
 
--- exact replaces the integers that Lua may have rounded.
-local function exact(reply)
+-- replaceRounded puts an error in the place of each integer that Lua may have rounded.
+local function replaceRounded(reply)
   if type(reply) == 'number' and math.abs(reply) >= 2 ^ 53 then
     return {err = 'RANGE the command ran, but its integer reply is too large for a script to pass on exactly'}
   end
   if type(reply) == 'table' then
-    for i, item in ipairs(reply) do reply[i] = exact(item) end
+    for i, item in ipairs(reply) do
+      reply[i] = replaceRounded(item)
+    end
   end
   return reply
 end
 
-return once(function()
-  if not store.left({owner = ARGV[4], weight = 0}) then return -1 end
-  local refusal = forbidden() or begin()
+local function runCommands()
+  if not kind.holdLeft(holder) then return NO_HOLD end
+  local refusal = checkACL()
   if refusal then return refusal end
+  refusal = beginUnrepeatable()
+  if refusal then return refusal end
+
   local replies = {}
   for i, command in ipairs(commands) do
-    replies[i] = exact(safely(unpack(ARGV, command.first, command.last)))
+    local reply = safely(unpack(ARGV, command.first, command.last))
+    replies[i] = replaceRounded(reply)
   end
   return replies
-end)
+end
+
+return deduplicate(runCommands)

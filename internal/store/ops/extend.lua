@@ -1,12 +1,18 @@
--- Sets a hold's TTL, higher or lower. Runs once.
+-- Sets a hold's TTL, higher or lower. It needs a kind, lib/queue.lua and lib/dedupe.lua.
 --
--- ARGV   4 owner; 5 weight; 6 the TTL
--- Reply  the TTL, or -1 if the owner has no hold
+-- ARGV   4 the owner
+--        5 its weight
+--        6 the TTL
+-- Reply  the TTL, or NO_HOLD
 
-return once(function()
-  local t = {owner = ARGV[4], weight = tonumber(ARGV[5])}
-  if not store.left(t) then return -1 end
-  store.set(t, tonumber(ARGV[6]))
-  notifyHead()
-  return tonumber(ARGV[6])
-end)
+local holder = {owner = ARGV[4], weight = tonumber(ARGV[5])}
+local ttl = tonumber(ARGV[6])
+
+local function extend()
+  if not kind.holdLeft(holder) then return NO_HOLD end
+  kind.setHold(holder, ttl)
+  wakeHead() -- The hold may now end before the head's next heartbeat.
+  return ttl
+end
+
+return deduplicate(extend)

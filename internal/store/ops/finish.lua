@@ -1,38 +1,63 @@
--- Ends a run, and wakes those who wait for it. With one key it wakes nobody, and records no outcome.
+-- Ends a ronce run, and wakes those who wait for it. It needs kinds/once.lua and lib/queue.lua. If it
+-- is given only the main key, it wakes nobody and records no outcome.
 --
--- ARGV   3 owner; 4 weight; 5 for how many ms to keep the result, or 0 if the run failed; 6 the
---        result as a member of the main key, or the failure's text; 7 for a result, a microsecond
---        at which the function had not begun
--- Reply  0, or -1 if the owner has neither the run nor its result
+-- ARGV   3 the owner
+--        4 its weight, which is not used
+--        5 for how many ms to keep the result, or 0 if the run failed
+--        6 the result, as a member of the main key; or the failure's text
+--        7 for a result: a microsecond at which the function had not yet begun
+-- Reply  0, or NO_HOLD if the owner has neither the run nor its result
 
-local OUTCOME_TTL = 10000 -- a waiter who takes longer to hear of it runs the function itself
-local t, keep = {owner = ARGV[3]}, tonumber(ARGV[5])
+local OUTCOME_TTL = 10000 -- A waiter that takes longer to come for the outcome runs the function itself.
 
--- outcomeForWaiters answers what the waiters need beside the main key, or nil.
+local owner = ARGV[3]
+local keepFor = tonumber(ARGV[5])
+local resultOrFailure = ARGV[6]
+local notBegunAt = ARGV[7]
+local runFailed = keepFor == 0
+
+-- outcomeForWaiters returns the outcome to store, or nil if the main key is all that waiters need.
 local function outcomeForWaiters()
-  if keep == 0 then return int(clock()) .. ' ' .. ARGV[6] end
-  local header = 'result ' .. int(clock()) .. ' '
-  -- The function may have read its data before a change that a later caller knows of.
-  if run.forgotten then return header .. ARGV[7] .. ' ' .. ARGV[6] end
-  -- The result may be forgotten, or expire, before the waiters have come for it.
-  if length() > 0 then return header .. int(clock()) .. ' ' .. ARGV[6] end
+  local endedAt = int(nowMicros())
+  if runFailed then return endedAt .. ' ' .. resultOrFailure end
+  local asOf
+  if run.forgotten then
+    -- The function may have read its data before a change that a later caller knows of.
+    asOf = notBegunAt
+  elseif queueLength() > 0 then
+    -- The result may be forgotten, or may expire, before the waiters have come for it.
+    asOf = endedAt
+  else
+    return nil
+  end
+  return 'result ' .. endedAt .. ' ' .. asOf .. ' ' .. resultOrFailure
 end
 
-local found = look().owner == t.owner
-if found then
-  call('ZREM', KEY, '') -- As passMaxmemory, with the one key.
-  local text = OUTCOME and run.form == 'running' and outcomeForWaiters()
-  if text then call('SET', OUTCOME, text, 'PX', OUTCOME_TTL) end
-  if keep == 0 or run.forgotten then
-    delete()
-  else
-    if run.form == 'running' then
-      run.form, run.expiry = 'kept', now() + keep
-      call('ZADD', KEY, int(run.expiry), t.owner, int(run.expiry + 1), ARGV[6])
-    end
-    call('PEXPIREAT', KEY, int(run.expiry)) -- Also for a copy: a real write, for WAIT.
-    run = nil
-  end
+loadRun()
+if run.owner ~= owner then
+  -- An aborted copy of this request may have ended the run, and not served the queue.
+  serveAfterRelease()
+  return NO_HOLD
 end
-settle()
-return found and 0 or -1
+
+-- This does what passMaxmemory does, in a script that may have only the main key.
+call('ZREM', KEY, '')
+
+if OUTCOME and run.state == 'running' then
+  local outcome = outcomeForWaiters()
+  if outcome then call('SET', OUTCOME, outcome, 'PX', OUTCOME_TTL) end
+end
+
+if runFailed or run.forgotten then
+  deleteRun()
+else
+  if run.state == 'running' then
+    run.expiry = nowMs() + keepFor
+    call('ZADD', KEY, int(run.expiry), owner, int(run.expiry + 1), resultOrFailure)
+  end
+  -- A copy of the request does this too, so that WAIT has a write to wait for.
+  call('PEXPIREAT', KEY, int(run.expiry))
+  run = nil -- A short expiry may have deleted the key, so it must be read again.
+end
+serveAfterRelease()
+return 0

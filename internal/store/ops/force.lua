@@ -1,41 +1,62 @@
--- Frees a lock, whoever holds it, but deletes nothing that is known not to be one. Runs once.
+-- Frees a lock, whoever holds it, but deletes nothing that is known not to be a lock. It needs
+-- kinds/lock.lua, lib/queue.lua and lib/dedupe.lua.
 --
--- Reply  1 if it was held, else 0
+-- Reply  1 if the lock was held, and otherwise 0
 
--- holder answers who has the lock, or nil if the key is no lock; and whether it is a timestamp
--- lock of ours.
-local function holder()
-  if look() == 'readers' then return shares.made end
-  if form == 'hash' and call('HLEN', KEY) == 1 then return string.match(call('HRANDFIELD', KEY), '^[%x-]+:%d+.*') end
-  if form == 'hash' and call('HLEN', KEY) == 2 then -- An aborted rename leaves both owners.
-    local a, b = unpack(call('HRANDFIELD', KEY, '2'))
-    return ours(a) and ours(b) and (a < b and a or b) or nil
+-- findHolder returns a text that identifies the present hold, or nil if the key is not a lock. A second
+-- result is true for a timestamp lock of ours.
+local function findHolder()
+  local contents = lockContents()
+  if contents == 'readers' then return shares.markerScore end
+  if contents == 'string' then
+    local value = call('GET', KEY)
+    local _, owner = kindOfValue(value)
+    if owner then return owner, true end
+    return value
   end
-  if form ~= 'string' then return nil end
-  local value = call('GET', KEY)
-  local _, owner = kindOf(value)
-  return owner or value, owner
+  if contents ~= 'hash' then return nil end
+
+  if call('HLEN', KEY) == 1 then return string.match(call('HRANDFIELD', KEY), '^[%x-]+:%d+.*') end
+  if call('HLEN', KEY) ~= 2 then return nil end
+  -- An aborted rename leaves two owners of ours. They come in any order, so the lesser is chosen.
+  local first, second = unpack(call('HRANDFIELD', KEY, '2'))
+  if not isOurOwner(first) or not isOurOwner(second) then return nil end
+  if first < second then return first end
+  return second
 end
 
-local function remove(stamped)
-  if stamped then deleteStamped() else call('DEL', KEY) end
-  form, shares.used, shares.made, unfinished = 'none', 0, false, false
+local function deleteLock(isTimestampLock)
+  if isTimestampLock then
+    deleteTimestampLock()
+  else
+    call('DEL', KEY)
+  end
+  cachedContents = 'none'
+  shares.used = 0
+  shares.markerScore = false
+  unfinished = false -- Any expired readers went with the key.
 end
 
-return once(function()
-  if look() == 'none' then return 0 end
-  local found, stamped = holder()
-  if not found then return redis.error_reply(clash('a lock')) end
-  if form == 'readers' or ours(found) then return 1, {holder = found} end
-  -- Another library's next hold can look just like this one, so a second copy may delete nothing.
+local function decide()
+  if lockContents() == 'none' then return 0 end
+  local holder, isTimestampLock = findHolder()
+  if not holder then return redis.error_reply(nameClash('a lock')) end
+  if lockContents() == 'readers' or isOurOwner(holder) then return 1, {holder = holder} end
+
+  -- Another library's next hold can look just like this one. So there is no plan that a copy of the
+  -- request could safely apply, and only this copy may delete the key.
   passMaxmemory()
-  local refusal = begin()
+  local refusal = beginUnrepeatable()
   if refusal then return refusal end
-  remove(stamped)
-  settle()
+  deleteLock(isTimestampLock)
+  serveAfterRelease()
   return 1
-end, function(plan)
-  local found, stamped = holder()
-  if found == plan.holder then remove(stamped) end
-  settle()
-end)
+end
+
+local function apply(plan)
+  local holder, isTimestampLock = findHolder()
+  if holder == plan.holder then deleteLock(isTimestampLock) end
+  serveAfterRelease()
+end
+
+return deduplicate(decide, apply)

@@ -1,13 +1,19 @@
--- Ends the run in progress, whoever has it, and lets the next waiter run. It removes no result. Runs once.
+-- Ends the ronce run that is in progress, whoever has it, and lets the next waiter run. It removes no
+-- result. It needs kinds/once.lua, lib/queue.lua and lib/dedupe.lua.
 --
--- Reply  1 if there was a run, else 0
+-- Reply  1 if there was a run, and otherwise 0
 
-return once(function()
-  if look().form == 'none' then return 0 end
-  if run.form == 'other' then return redis.error_reply(clash('a once')) end
-  if run.form == 'kept' then return redis.error_reply('INVALID the key holds a result, and no function is running') end
+local function decide()
+  loadRun()
+  if run.state == 'none' then return 0 end
+  if run.state == 'other' then return redis.error_reply(nameClash('a once')) end
+  if run.state == 'kept' then return redis.error_reply('INVALID the key holds a result, and no function is running') end
   return 1, {owner = run.owner}
-end, function(plan)
-  store.drop(plan)
-  settle()
-end)
+end
+
+local function apply(plan)
+  kind.dropHold({owner = plan.owner})
+  serveAfterRelease()
+end
+
+return deduplicate(decide, apply)

@@ -1,11 +1,23 @@
--- Removes a result. A run goes on, so that no two overlap, but its result will not be kept. Runs once.
+-- Removes a ronce result. A run that is in progress goes on, so that no two runs overlap, but its
+-- result will not be kept. It needs kinds/once.lua and lib/dedupe.lua.
 --
 -- Reply  0
 
-return once(function()
-  if look().form == 'other' then return redis.error_reply(clash('a once')) end
-  return 0, run.owner and {owner = run.owner}
-end, function(plan)
-  if look().owner ~= plan.owner then return end
-  if run.form == 'kept' then delete() else call('ZADD', KEY, 'XX', FORGOTTEN, MARKER) end
-end)
+local function decide()
+  loadRun()
+  if run.state == 'other' then return redis.error_reply(nameClash('a once')) end
+  if not run.owner then return 0 end
+  return 0, {owner = run.owner}
+end
+
+local function apply(plan)
+  loadRun()
+  if run.owner ~= plan.owner then return end
+  if run.state == 'kept' then
+    deleteRun()
+  else
+    call('ZADD', KEY, 'XX', FORGOTTEN, ONCE_MARKER)
+  end
+end
+
+return deduplicate(decide, apply)

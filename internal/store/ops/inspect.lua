@@ -1,15 +1,54 @@
--- Describes whatever is at a name, without changing it. It reads the first BATCH tickets of a
--- queue; later ones count as live if any client is, and as other clients'.
+-- Describes whatever is at a name, without changing it. It needs lib/queue.lua, and no kind.
 --
--- KEYS   after the lock's own: the queue and the waiting clients of each other kind
--- ARGV   3 the calling client's id; 4 1 if a string may be a lapsing timestamp
--- Reply  kind; holder; TTL, or -1; value; limit; how many hold; live tickets; and those before
---        the caller's first, or -1 if it has none
+-- It reads the first BATCH tickets of each queue. If any client of a queue is alive, the later
+-- tickets count as live, and as other clients'.
+--
+-- KEYS   1 to 5 those of a lock, with the meta hash
+--        6 to 13 the queue and the waiting clients of each other kind
+-- ARGV   3 the calling client's id
+--        4 1 if a string may be a timestamp lock
+-- Reply  1 what the key holds
+--        2 a holder
+--        3 the TTL, or -1 if there is none
+--        4 the value of a counter or latch, or the sum of the holders' weights
+--        5 a semaphore's limit
+--        6 the number of holders
+--        7 the number of live tickets
+--        8 how many of those are before the caller's first ticket, or -1 if it has none
 
-local kind, holder, ttl, value, limit, holders = call('TYPE', KEY).ok, '', call('PTTL', KEY), '0', 0, 0
-local LATER = '(' .. int(now())
+local QUEUE_POSITIONS = {2, 6, 8, 10, 12} -- In KEYS, each queue is followed by its waiting clients.
+local NOT_WAITING = -1
 
-local function weigh(from, to)
+local callerID = ARGV[3]
+local mayBeTimestamp = ARGV[4] == '1'
+
+local keyType = call('TYPE', KEY).ok
+local status = {kind = keyType, holder = '', ttl = call('PTTL', KEY), value = '0', limit = 0, holders = 0}
+local AFTER_NOW = '(' .. int(nowMs())
+
+local function describeString()
+  local text = call('GET', KEY)
+  local kindName, owner = kindOfValue(text)
+  if kindName and not owner then
+    status.kind = kindName
+    status.value = text
+    return
+  end
+
+  local digits = string.match(text, '^(%d+)$') or string.match(text, '^(%d+):')
+  if mayBeTimestamp and digits and #digits == 13 then
+    status.ttl = tonumber(digits) - nowMs()
+    if status.ttl < 0 then
+      status.kind = 'none'
+      return
+    end
+  end
+  status.holder = owner or text
+  status.holders = 1
+end
+
+-- sumWeights adds up the weights of the first BATCH holders whose expiry is in a range.
+local function sumWeights(from, to)
   local sum = 0
   for _, member in ipairs(call('ZRANGEBYSCORE', KEY, from, to, 'LIMIT', '0', BATCH)) do
     sum = sum + tonumber(string.match(member, '^%d+'))
@@ -17,56 +56,85 @@ local function weigh(from, to)
   return sum
 end
 
-if kind == 'hash' then
-  kind, holder, holders = 'lock', call('HRANDFIELD', KEY), 1
-elseif kind == 'string' then
-  local text = call('GET', KEY)
-  local whose, owner = kindOf(text)
-  if whose and not owner then
-    kind, value = whose, text
-  else
-    holder, holders = owner or text, 1
-    local digits = ARGV[4] == '1' and (string.match(text, '^(%d+)$') or string.match(text, '^(%d+):'))
-    if digits and #digits == 13 then
-      ttl = tonumber(digits) - now()
-      if ttl < 0 then kind, holder, holders = 'none', '', 0 end
-    end
-  end
-elseif kind == 'zset' and call('ZSCORE', KEY, 'rcoord:once') then
-  kind = 'once'
-  if call('ZCARD', KEY) == 2 then holder, holders = call('ZRANGE', KEY, '1', '1')[1], 1 end
-elseif kind == 'zset' and call('ZSCORE', KEY, 'rcoord:rate') then
-  kind = call('ZSCORE', KEY, 'span') and 'window limiter' or 'rate limiter' -- ops/usage.lua tells the rest.
-elseif kind == 'zset' then
+-- describeShares reads the sorted set of lib/shares.lua, if the key is one.
+local function describeShares()
   local scores = call('ZMSCORE', KEY, 'rcoord:semaphore', 'rcoord:readers', 'limit', 'set-limit', 'used')
-  if scores[1] or scores[2] then
-    kind, limit, ttl = scores[1] and 'semaphore' or 'readers', -tonumber(scores[4] or scores[3] or 0), 0
-    holders = call('ZCOUNT', KEY, LATER, '+inf')
-    -- Too high only if there are more than BATCH both of live holders and of expired ones.
-    value = int(holders <= BATCH and weigh(LATER, '+inf') or -tonumber(scores[5]) - weigh('(0', int(now())))
-    if holders > 0 then
-      local last = call('ZRANGE', KEY, '-1', '-1', 'WITHSCORES')
-      holder, ttl = string.match(last[1], '^%d+:(.*)$'), tonumber(last[2]) - now()
-    elseif kind == 'readers' then
-      kind = 'none'
-    end
+  local isSemaphore, isReaders, firstLimitScore, setLimitScore, usedScore = unpack(scores)
+  if isSemaphore then
+    status.kind = 'semaphore'
+  elseif isReaders then
+    status.kind = 'readers'
+  else
+    return
   end
+  status.limit = -tonumber(setLimitScore or firstLimitScore or 0)
+  status.holders = call('ZCOUNT', KEY, AFTER_NOW, '+inf')
+
+  if status.holders <= BATCH then
+    status.value = int(sumWeights(AFTER_NOW, '+inf'))
+  else
+    -- This is too high if there are also more than BATCH expired holders.
+    status.value = int(-tonumber(usedScore) - sumWeights('(0', int(nowMs())))
+  end
+
+  if status.holders == 0 then
+    status.ttl = 0
+    if not isSemaphore then status.kind = 'none' end
+    return
+  end
+  local lastMember, lastExpiry = unpack(call('ZRANGE', KEY, '-1', '-1', 'WITHSCORES'))
+  status.holder = string.match(lastMember, '^%d+:(.*)$')
+  status.ttl = tonumber(lastExpiry) - nowMs()
 end
 
-local waiters, ahead = 0, -1
-for _, i in ipairs({2, 6, 8, 10, 12}) do
-  local queue, clients, live = KEYS[i], KEYS[i + 1], {}
-  if call('ZCOUNT', clients, LATER, '+inf') > 0 then
-    for _, member in ipairs(call('ZRANGE', queue, '0', BATCH - 1)) do
-      local t = decode(member)
-      if live[t.inbox] == nil then live[t.inbox] = tonumber(call('ZSCORE', clients, t.inbox) or 0) > now() end
-      if live[t.inbox] then
-        if ahead < 0 and string.sub(t.owner, 1, 36) == ARGV[3] then ahead = waiters end
-        waiters = waiters + 1
-      end
+local waiters = 0
+local aheadOfCaller = NOT_WAITING
+
+local function countWaiters(queue, clients)
+  if call('ZCOUNT', clients, AFTER_NOW, '+inf') == 0 then return end
+  local aliveByInbox = {}
+  for _, member in ipairs(call('ZRANGE', queue, '0', BATCH - 1)) do
+    local ticket = decodeTicket(member)
+    if aliveByInbox[ticket.inbox] == nil then
+      local aliveUntil = tonumber(call('ZSCORE', clients, ticket.inbox) or 0)
+      aliveByInbox[ticket.inbox] = aliveUntil > nowMs()
     end
-    waiters = waiters + math.max(call('ZCARD', queue) - BATCH, 0)
+    if aliveByInbox[ticket.inbox] then
+      local clientID = string.sub(ticket.owner, 1, 36)
+      if aheadOfCaller == NOT_WAITING and clientID == callerID then aheadOfCaller = waiters end
+      waiters = waiters + 1
+    end
   end
+  local unread = math.max(call('ZCARD', queue) - BATCH, 0)
+  waiters = waiters + unread
 end
 
-return {kind, holder, int(kind == 'none' and 0 or ttl), value, int(limit), int(holders), int(waiters), int(ahead)}
+if keyType == 'hash' then
+  status.kind = 'lock'
+  status.holder = call('HRANDFIELD', KEY)
+  status.holders = 1
+elseif keyType == 'string' then
+  describeString()
+elseif keyType == 'zset' and call('ZSCORE', KEY, 'rcoord:once') then
+  status.kind = 'once'
+  local isRunning = call('ZCARD', KEY) == 2 -- A result would be a third member.
+  if isRunning then
+    status.holder = call('ZRANGE', KEY, '1', '1')[1]
+    status.holders = 1
+  end
+elseif keyType == 'zset' and call('ZSCORE', KEY, 'rcoord:rate') then
+  status.kind = 'rate limiter' -- ops/usage.lua tells the rest.
+  if call('ZSCORE', KEY, 'span') then status.kind = 'window limiter' end
+elseif keyType == 'zset' then
+  describeShares()
+end
+if status.kind == 'none' then status.ttl = 0 end
+
+for _, position in ipairs(QUEUE_POSITIONS) do
+  countWaiters(KEYS[position], KEYS[position + 1])
+end
+
+return {
+  status.kind, status.holder, int(status.ttl), status.value,
+  int(status.limit), int(status.holders), int(waiters), int(aheadOfCaller),
+}

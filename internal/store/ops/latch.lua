@@ -1,88 +1,134 @@
--- Changes a latch. Runs once.
+-- Changes a latch, and serves the waiters of a round that has ended. It needs kinds/latch.lua,
+-- lib/queue.lua and lib/dedupe.lua.
 --
--- ARGV   4 set, down, done, abort or delete; 5 the count, participant or reason; 6 for set,
---        the TTL or 0
--- Reply  1 if it changed the latch, -1 if down, done or abort found it not set, else 0; then the
---        latest round, as describe in kinds/latch.lua gives it
+-- ARGV   4 the verb: set, down, done, abort or delete
+--        5 for set the count, for done the participant, and for abort the reason
+--        6 for set the TTL, or 0 for none
+-- Reply  CHANGED, UNCHANGED or NOT_SET; then the items of describeRound for the latest round
 
-local verb, operand = ARGV[4], ARGV[5]
+local CHANGED = 1
+local UNCHANGED = 0
+local NOT_SET = -1 -- The verb was down, done or abort, and the latch was not set.
+
+-- A plan names the round that it is for, so that it does nothing to a later round. A latch's first
+-- round has no number until it has started.
+local FIRST_ROUND = ''
+
+local verb = ARGV[4]
+local operand = ARGV[5]
+local ttl = tonumber(ARGV[6])
 
 local function serveWaiters()
-  serve()
-  if unfinished then notifyHead() end
+  serveQueue()
+  if unfinished then wakeHead() end
 end
 
--- A plan names the round that it is for, and does nothing to a later one.
-local function plan()
+local function planSet()
+  call('HSET', META, 'kind', 'latch')
+  keepAtLeast(META, DAY)
+  local round = FIRST_ROUND
+  if latch.round then round = int(tonumber(latch.round) + 1) end
+  local deadline = 0
+  if ttl ~= 0 then deadline = nowMs() + ttl end
+  return {round = round, value = operand, deadline = deadline}
+end
+
+-- makePlan returns the plan for the request, or nil if the request does not change the latch.
+local function makePlan()
   local running = latch.count and not latch.outcome
   if verb == 'set' then
     if running then return nil end
-    call('HSET', META, 'kind', 'latch')
-    outlast(META, DAY)
-    local round = latch.round and int(tonumber(latch.round) + 1) or ''
-    return {round = round, value = operand, deadline = ARGV[6] == '0' and 0 or now() + tonumber(ARGV[6])}
-  elseif verb == 'delete' then
+    return planSet()
+  end
+  if verb == 'delete' then
     if latch.count then return {round = latch.round} end
     if latch.round then
       call('HSET', META, 'cleared', '1')
       latch.cleared = '1'
     end
-  elseif running and verb == 'abort' then
-    return {round = latch.round}
-  elseif running and (verb == 'down' or call('SISMEMBER', DONE, operand) == 0) then
-    if verb == 'done' then call('HSET', META, 'counting', latch.count .. ' ' .. operand) end
-    local rest = math.max(tonumber(latch.count) - 1, 0)
-    return {round = latch.round, value = int(rest), deadline = rest > 0 and deadline() or 0}
+    return nil
   end
+
+  if not running then return nil end
+  if verb == 'abort' then return {round = latch.round} end
+  if verb == 'done' then
+    if call('SISMEMBER', DONE, operand) ~= 0 then return nil end
+    -- After the count has gone down, loadLatch adds the participant to the set.
+    call('HSET', META, 'counting', latch.count .. ' ' .. operand)
+  end
+  local newCount = math.max(tonumber(latch.count) - 1, 0)
+  local deadline = 0
+  if newCount > 0 then deadline = readDeadline() end
+  return {round = latch.round, value = int(newCount), deadline = deadline}
 end
 
--- A latch's first round has no number until it runs, and is known by having none before it.
-local function planned(p)
-  if p.round == '' then return not outcome(int(tonumber(latch.round) - 1)) end
-  return latch.round == p.round
+local function decide()
+  loadLatch()
+  if latch.refusal then return redis.error_reply(latch.refusal) end
+  local plan = makePlan()
+  if plan then return CHANGED, plan end
+  serveWaiters()
+  local round = describeRound(LATEST_ROUND)[2]
+  if round == '0' and verb ~= 'delete' then return NOT_SET end
+  return UNCHANGED
 end
 
-local function apply(p)
-  latch = nil
+-- isPlannedRound reports whether the latest round is the one that a plan is for. The first round is
+-- known by having no round before it.
+local function isPlannedRound(plan)
+  if plan.round ~= FIRST_ROUND then return latch.round == plan.round end
+  local previousRound = int(tonumber(latch.round) - 1)
+  return not outcomeOf(previousRound)
+end
+
+local function applySet(plan)
+  loadLatch() -- This starts the round.
+  local running = latch.count and not latch.outcome
+  if running and plan.deadline > 0 and isPlannedRound(plan) then
+    call('HSET', META, 'deadline', int(plan.deadline))
+    restoreDeadline(plan.deadline)
+    refreshSiblings()
+  end
+  announce(LATCH_CHANNEL, '1')
+end
+
+local function applyDelete(plan)
+  loadLatch()
+  if latch.round ~= plan.round then return end
+  call('HSET', META, 'cleared', '1')
+  if readNumber('latch') then call('DEL', KEY) end
+  latch = {round = plan.round, count = false, cleared = '1', outcome = outcomeOf(plan.round)}
+  if not latch.outcome then endRound('deleted') end
+  announce(LATCH_CHANNEL, '1')
+end
+
+local function applyAbort(plan)
+  loadLatch()
+  if not latch.count or latch.round ~= plan.round then return end
+  local outcome = latch.outcome or ('aborted:' .. operand)
+  -- The count stays for a while, because Java takes a latch without a key for an open one.
+  call('PEXPIRE', KEY, int(DAY))
+  -- The outcome is written before endRound deletes the participants, or they could count again.
+  call('HSET', META, 'end:' .. plan.round, outcome)
+  endRound(outcome)
+end
+
+local function apply(plan)
+  latch = nil -- If the plan has a new count, deduplicate has written it, so the latch must be read again.
   if verb == 'set' then
-    if observe().count and not latch.outcome and p.deadline > 0 and planned(p) then
-      call('HSET', META, 'deadline', int(p.deadline))
-      expireAt(p.deadline)
-      keep()
-    end
-    announce(CHANNEL, '1')
+    applySet(plan)
   elseif verb == 'delete' then
-    if observe().round == p.round then
-      call('HSET', META, 'cleared', '1')
-      if read('latch') then call('DEL', KEY) end
-      latch = {round = p.round, count = false, cleared = '1', outcome = outcome(p.round)}
-      if not latch.outcome then finish('deleted') end
-      announce(CHANNEL, '1')
-    end
+    applyDelete(plan)
   elseif verb == 'abort' then
-    if observe().count and latch.round == p.round then
-      local how = latch.outcome or 'aborted:' .. operand
-      -- The count stays for a while: to Java, a latch without a key is an open one.
-      call('PEXPIRE', KEY, int(DAY))
-      call('HSET', META, 'end:' .. p.round, how) -- Before the participants go, or they could count again.
-      finish(how)
-    end
-  elseif not outcome(p.round) then
-    expireAt(p.deadline)
+    applyAbort(plan)
+  elseif not outcomeOf(plan.round) then
+    restoreDeadline(plan.deadline)
   end
-  observe()
+  loadLatch() -- After down or done, this ends a round that has reached zero.
   serveWaiters()
 end
 
-local effect = once(function()
-  if observe().refusal then return redis.error_reply(latch.refusal) end
-  local p = plan()
-  if p then return 1, p end
-  serveWaiters()
-  local notSet = describe('0')[2] == '0'
-  if notSet and verb ~= 'delete' then return -1 end
-  return 0
-end, apply)
-if failed(effect) then return effect end
-observe() -- A repeated request has not looked yet.
-return {effect, unpack(describe('0'))}
+local effect = deduplicate(decide, apply)
+if errorOf(effect) then return effect end
+loadLatch() -- A copy of a request that was complete has not loaded it yet.
+return {effect, unpack(describeRound(LATEST_ROUND))}

@@ -1,20 +1,33 @@
--- Gives an exclusive hold to another owner. Owners are never reused, so a copy of this request
--- finds the new owner there, or the old one gone.
+-- Gives an exclusive hold to another owner. It needs a kind that has renameHold, and lib/queue.lua.
 --
--- ARGV   3 owner; 4 weight; 5 the new owner; 6 the TTL
--- Reply  the TTL that the new owner's hold has, or -1 if neither has one or the new owner has a
---        tombstone
+-- An owner is never used again. So a copy of this request finds that the new owner has the hold, or
+-- that the old owner is gone, and does no harm.
+--
+-- ARGV   3 the owner
+--        4 its weight, which is not used
+--        5 the new owner
+--        6 the TTL
+-- Reply  the TTL that the new owner's hold has; or NO_HOLD, if neither owner has a hold or the new
+--        owner has a tombstone
 
-local from, to, ttl = {owner = ARGV[3], weight = 0}, {owner = ARGV[5], weight = 0}, tonumber(ARGV[6])
-if marked(tombstone(to.owner)) then return -1 end
-if store.left(from) then
-  store.rename(from, to.owner, ttl)
+local oldHolder = {owner = ARGV[3], weight = 0}
+local newHolder = {owner = ARGV[5], weight = 0}
+local ttl = tonumber(ARGV[6])
+
+if markLeft(tombstone(newHolder.owner)) then return NO_HOLD end
+
+local left
+if kind.holdLeft(oldHolder) then
+  kind.renameHold(oldHolder, newHolder.owner, ttl)
+  left = ttl
 else
-  ttl = holding(to, ttl)
-  if ttl then store.set(to, math.max(ttl, 1)) end -- A real write, or WAIT would have nothing to wait for.
+  left = repairHold(newHolder, ttl)
+  -- Without a real write, WAIT would have nothing to wait for.
+  if left then kind.setHold(newHolder, math.max(left, 1)) end
 end
+
 if QUEUE then
-  serve()
-  notifyHead()
+  serveQueue()
+  wakeHead()
 end
-return ttl or -1
+return left or NO_HOLD

@@ -1,9 +1,13 @@
--- Reads a latch, and lets go the waiters of rounds that have ended unseen.
+-- Reads a latch. It also serves the waiters of a round that ended while no script was running, such as
+-- by expiry. It needs kinds/latch.lua and lib/queue.lua.
 --
 -- ARGV   3 the round to report on, or 0 for the latest
--- Reply  see describe in kinds/latch.lua
+-- Reply  the items of describeRound, in kinds/latch.lua
 
-if observe().refusal then return redis.error_reply(latch.refusal) end
-serve()
-if unfinished then notifyHead() end
-return describe(ARGV[3])
+local round = ARGV[3]
+
+loadLatch()
+if latch.refusal then return redis.error_reply(latch.refusal) end
+serveQueue()
+if unfinished then wakeHead() end
+return describeRound(round)

@@ -1,14 +1,23 @@
--- Sets a semaphore's limit for all clients. Runs once, so that a late copy cannot undo the next.
+-- Sets a semaphore's limit for all clients, and serves the waiters that now fit. It needs
+-- kinds/semaphore.lua and lib/queue.lua; and lib/dedupe.lua, so that a late copy cannot undo the next
+-- SetLimit.
 --
 -- ARGV   4 the limit
 -- Reply  0
 
-return once(function()
-  if not shares.open(SEMAPHORE) then return redis.error_reply(clash('a semaphore')) end
-  shares.made, shares.limit, shares.fixed = shares.made or int(-clock()), tonumber(ARGV[4]), true
-  call('ZADD', KEY, shares.made, SEMAPHORE, int(-shares.limit), 'set-limit')
+local limit = tonumber(ARGV[4])
+
+local function setLimit()
+  local loaded = shares.load(SEMAPHORE_MARKER)
+  if not loaded then return redis.error_reply(nameClash('a semaphore')) end
+  shares.markerScore = shares.markerScore or int(-nowMicros())
+  shares.limit = limit
+  shares.hasSetLimit = true
+  call('ZADD', KEY, shares.markerScore, SEMAPHORE_MARKER, int(-limit), 'set-limit')
   call('PERSIST', KEY)
   call('ZREM', KEY, 'limit')
-  settle()
+  serveAfterRelease()
   return 0
-end)
+end
+
+return deduplicate(setLimit)

@@ -1,113 +1,186 @@
--- Everything that one client has to say about its waiters for one name.
+-- A step: all that one client has to say about its tickets for one name. It removes the tickets that
+-- the client has given up, serves the queue, and then answers the other tickets. It needs a kind and
+-- lib/queue.lua.
 --
--- ARGV   3 the client's inbox, then for each ticket: verb, owner, ttl, weight, terms. The verbs:
---          l  leave, and pass on a grant that came meanwhile
---          m  write the ticket's tombstone, because a copy of its join may still come, and take out
---             what one has queued; its hold stays
---          b  both
---          c  check, and keep the client alive
---          j  join: be admitted now, or wait
---          r  the same, on a full server too
---          t  try: be admitted now, or not at all
--- Reply  the server's clock; the ms until the next change, or 0 to step again now; who is in the
---        way; 1 if this client should watch that foreign holder, 2 if the name is free and this
---        client is next once a yield is over; then for each c, j, r and t: the TTL of its hold,
---        QUEUED, BUSY, GONE, AGAIN (undecided: send the move again), or a refusal as text,
---        which is SAME for a repeat of a long one
+-- ARGV   3 the client's inbox
+--        then five for each ticket: a verb, the owner, the TTL, the weight and the terms
+-- Reply  1 the server's time, in microseconds
+--        2 the ms until the next change; NEVER; or 0 if the client should step again now
+--        3 who is in the way, as a BLOCKER value of lib/prelude.lua
+--        4 this client's role
+--        then an answer for each ticket that joins, rejoins, tries or checks
 
-local QUEUED, BUSY, GONE, AGAIN = -1, -2, -3, -4
+-- The verbs. Any other, which the client sends as 'j', is a join: be admitted now, or wait.
+local REJOIN = 'r' -- Join, even on a server that has reached maxmemory.
+local TRY = 't' -- Be admitted now, or not at all.
+local CHECK = 'c' -- Ask about a waiting ticket, and keep the client alive.
+local LEAVE = 'l' -- Leave the queue, and end the hold if one was granted meanwhile.
+local TOMBSTONE = 'm' -- Stop late copies of the join, and remove a ticket that one has queued. A hold stays.
+local LEAVE_AND_TOMBSTONE = 'b'
+
+-- An answer is the TTL of the ticket's hold; or its refusal, as text; or one of these. The refusal
+-- SAME repeats the long one before it.
+local QUEUED = -1
+local BUSY = -2 -- It was not admitted, and is not in the queue.
+local GONE = -3 -- It is no longer in the queue, or has a tombstone.
+local AGAIN = -4 -- The bound on work has left it undecided, so the client must send it again.
+
+-- The roles.
+local NO_ROLE = 0
+local WATCHES_HOLDER = 1 -- This client should watch the foreign holder.
+local NEXT_AFTER_GAP = 2 -- The name is free, and this client is next when the gap ends.
+
 local INBOX = ARGV[3]
-store.caller = INBOX
+kind.callerInbox = INBOX
 
-local tickets, leaving, checking = {}, false, false
-for i = 4, #ARGV, 5 do
-  local verb = ARGV[i]
-  local t = {
-    verb = verb, trying = verb == 't', inbox = INBOX,
-    owner = ARGV[i + 1], ttl = ARGV[i + 2], weight = tonumber(ARGV[i + 3]), terms = ARGV[i + 4],
-  }
-  t.member = encode(t)
-  if verb == 'm' or verb == 'b' then mark(tombstone(t.owner), WINDOW) end
-  if verb == 'l' or verb == 'b' then
-    dequeue(t)
-    store.drop(t)
-    leaving = true
-  elseif verb == 'm' then
-    dequeue(t)
-    leaving = leaving or moved
-  else
-    if verb == 'r' then passMaxmemory() end
-    checking = checking or verb == 'c'
-    tickets[#tickets + 1] = t
+-- keepQueueKey makes the queue or its clients last well beyond the next heartbeat. The expiry is a
+-- whole second, so that the fast path needs to set it only once in each second.
+local function keepQueueKey(key)
+  local thisSecond = math.floor(nowMs() / 1000) * 1000
+  call('PEXPIREAT', key, int(thisSecond + 4 * HAND_OFF_TTL))
+end
+
+local function keepClientAlive()
+  call('ZADD', ALIVE, int(nowMs() + HAND_OFF_TTL), INBOX)
+  keepQueueKey(ALIVE)
+  removeExpired(ALIVE)
+  cachedAlive[INBOX] = true
+end
+
+local lastScore -- nil until this script has queued a ticket
+
+-- enqueue puts a ticket at the end of the queue. One that is in the queue already keeps its place. The
+-- score is the microsecond of arrival, or more if that is needed to be the last.
+local function enqueue(ticket)
+  if not lastScore then
+    keepClientAlive()
+    lastScore = 0
+    if queueLength() > 0 then lastScore = tonumber(call('ZRANGE', QUEUE, '-1', '-1', 'WITHSCORES')[2]) end
   end
-end
-if #tickets == 0 and not leaving then return {clock(), -1, 0, 0} end
-
--- The queue's expiry is a whole second, so that the fast path need set it only once in each.
-local function keep(key) call('PEXPIREAT', key, int(math.floor(now() / 1000) * 1000 + 4 * HANDOFF)) end
-
-local function stayAlive()
-  call('ZADD', ALIVE, int(now() + HANDOFF), INBOX)
-  keep(ALIVE)
-  prune(ALIVE)
-  living[INBOX] = true
+  lastScore = math.max(lastScore + 1, nowMicros())
+  local added = call('ZADD', QUEUE, 'NX', int(lastScore), ticket.member)
+  cachedLength = cachedLength + added
+  if cachedFront == false then cachedFront = nil end
+  keepQueueKey(QUEUE)
 end
 
-if checking and length() > 0 then
-  keep(QUEUE) -- First, as passMaxmemory.
-  stayAlive()
-end
-if leaving then
-  settle()
-  moved = false
-else
-  serve()
-end
+-- answerTicket admits a ticket, queues it or refuses it, and returns its answer.
+local function answerTicket(ticket)
+  local ttl = tonumber(ticket.ttl)
 
--- A ticket's score is the microsecond of its arrival, or more if that is needed to be the last.
-local tail
-local function enqueue(t)
-  if not tail then
-    stayAlive()
-    tail = length() > 0 and tonumber(call('ZRANGE', QUEUE, '-1', '-1', 'WITHSCORES')[2]) or 0
+  -- The ticket may have a hold already: from the queue, or from an earlier copy of this request.
+  local left = repairHold(ticket, ttl)
+  if left then return left end
+
+  local queueHasTickets = not kind.hasNoQueue and queueLength() > 0
+  local isQueued = queueHasTickets and call('ZSCORE', QUEUE, ticket.member)
+  if isQueued then
+    if ticket.verb ~= CHECK then
+      -- An earlier copy has queued it, and may have been aborted before it set the queue's expiry.
+      passMaxmemory()
+      enqueue(ticket)
+    end
+    return QUEUED
   end
-  tail = math.max(tail + 1, clock())
-  size, first = size + call('ZADD', QUEUE, 'NX', int(tail), t.member), first or nil
-  keep(QUEUE)
+  if ticket.verb == CHECK or markLeft(tombstone(ticket.owner)) then return GONE end
+
+  local refusal = kind.refusal(ticket)
+  if refusal then return refusal end
+  if kind.admitsOutOfOrder or not queueHasTickets then
+    local admitted = kind.admit(ticket, ttl)
+    if admitted then return ttl end
+  end
+
+  if ticket.trying then
+    if unfinished then return AGAIN end
+    return BUSY
+  end
+  if kind.hasNoQueue then
+    kind.onRefused(ticket)
+    return BUSY
+  end
+  enqueue(ticket)
   return QUEUED
 end
 
-local function answer(t)
-  local left = holding(t, tonumber(t.ttl))
-  if left then return left end
-  if not store.unqueued and length() > 0 and call('ZSCORE', QUEUE, t.member) then
-    if t.verb == 'c' then return QUEUED end
-    passMaxmemory()
-    return enqueue(t)
+-- First, read the tickets, and remove those that the client has given up.
+
+local toAnswer = {}
+local anyLeft = false -- whether a ticket has left, which may have freed something
+local anyCheck = false
+for i = 4, #ARGV, 5 do
+  local verb = ARGV[i]
+  local ticket = {
+    verb = verb,
+    trying = verb == TRY,
+    inbox = INBOX,
+    owner = ARGV[i + 1],
+    ttl = ARGV[i + 2],
+    weight = tonumber(ARGV[i + 3]),
+    terms = ARGV[i + 4],
+  }
+  ticket.member = encodeTicket(ticket)
+
+  if verb == TOMBSTONE or verb == LEAVE_AND_TOMBSTONE then setMark(tombstone(ticket.owner), REQUEST_MEMORY) end
+  if verb == LEAVE or verb == LEAVE_AND_TOMBSTONE then
+    dequeue(ticket)
+    kind.dropHold(ticket) -- For a counter, this gives back the units that the ticket took.
+    anyLeft = true
+  elseif verb == TOMBSTONE then
+    dequeue(ticket)
+    if ticketRemoved then anyLeft = true end
+  else
+    if verb == REJOIN then passMaxmemory() end
+    if verb == CHECK then anyCheck = true end
+    toAnswer[#toAnswer + 1] = ticket
   end
-  if t.verb == 'c' or marked(tombstone(t.owner)) then return GONE end
-  local refusal = store.validate(t)
-  if refusal then return refusal end
-  local ahead = not (store.unqueued or store.unordered) and length() > 0
-  if not ahead and store.admit(t, tonumber(t.ttl)) then return tonumber(t.ttl) end
-  if t.trying then return unfinished and AGAIN or BUSY end
-  if not store.unqueued then return enqueue(t) end
-  store.refused(t)
-  return BUSY
+end
+if #toAnswer == 0 and not anyLeft then return {nowMicros(), NEVER, BLOCKER_OURS, NO_ROLE} end
+
+-- Second, record the heartbeat and serve the queue, so that no new ticket overtakes one that waits.
+
+if anyCheck and queueLength() > 0 then
+  keepQueueKey(QUEUE) -- As the first write, this also does what passMaxmemory does.
+  keepClientAlive()
+end
+if anyLeft then
+  serveAfterRelease()
+  ticketRemoved = false -- The new head has been woken.
+else
+  serveQueue()
 end
 
-local reply, waiting = {clock(), -1, 0, 0}, false
-for i, t in ipairs(tickets) do
-  reply[4 + i] = answer(t)
-  waiting = waiting or reply[4 + i] == QUEUED or reply[4 + i] == BUSY
+-- Third, answer the tickets.
+
+local reply = {nowMicros(), NEVER, BLOCKER_OURS, NO_ROLE}
+local anyWaits = false
+for _, ticket in ipairs(toAnswer) do
+  local answer = answerTicket(ticket)
+  if answer == QUEUED or answer == BUSY then anyWaits = true end
+  reply[#reply + 1] = answer
 end
-if moved or unfinished and not leaving then notifyHead() end
-if waiting then
-  local yielding, free
-  reply[2], reply[3], yielding, free = store.nextChange()
-  if reply[3] > 0 and (free or not yielding) and (store.unqueued or head() and first.inbox == INBOX) then
-    reply[4] = free and 2 or 1
+if ticketRemoved or (unfinished and not anyLeft) then wakeHead() end
+if not anyWaits then return reply end
+
+-- Last, tell a client that still waits when to step again, and what to watch.
+
+local changeIn, blocker, inGap, isFree = kind.nextChange()
+local role = NO_ROLE
+local heldDuringGap = inGap and not isFree -- Nobody needs to watch, since the waiters step when the gap ends.
+if blocker ~= BLOCKER_OURS and not heldDuringGap then
+  local isNext = kind.hasNoQueue
+  if not isNext then
+    local head = findHead()
+    isNext = head and head.inbox == INBOX
   end
-  if unfinished then reply[2] = 0 end
+  if isNext and isFree then
+    role = NEXT_AFTER_GAP
+  elseif isNext then
+    role = WATCHES_HOLDER
+  end
 end
+if unfinished then changeIn = 0 end
+reply[2] = changeIn
+reply[3] = blocker
+reply[4] = role
 return reply

@@ -1,21 +1,33 @@
--- Tells a lock's holder whether anybody waits, and changes nothing. It reads the first BATCH
--- tickets; later ones count as live if any client is.
+-- Tells a lock's holder whether anybody waits, and changes nothing. It needs lib/queue.lua, and no kind.
 --
--- ARGV   3 owner; 4 weight; 5 for at least how many ms it has held the lock
--- Reply  1 or 0
+-- It reads the first BATCH tickets. If any client is alive, the later tickets count as live.
+--
+-- ARGV   3 the owner
+--        4 its weight, which is not used
+--        5 for at least how many ms it has held the lock
+-- Reply  1 if anybody waits, and otherwise 0
 
-if length() > 0 and call('ZCOUNT', ALIVE, '(' .. int(now()), '+inf') > 0 then
-  if length() > BATCH then return 1 end
+local POLLER_MARK_TTL = 2000 -- kinds/setnx.lua has the same figure.
+
+local owner = ARGV[3]
+local heldFor = tonumber(ARGV[5])
+
+local anyClientAlive = queueLength() > 0 and call('ZCOUNT', ALIVE, '(' .. int(nowMs()), '+inf') > 0
+if anyClientAlive then
+  if queueLength() > BATCH then return 1 end
   for _, member in ipairs(call('ZRANGE', QUEUE, '0', BATCH - 1)) do
-    local t = decode(member)
-    if t.owner ~= ARGV[3] and alive(t) then return 1 end
+    local ticket = decodeTicket(member)
+    if ticket.owner ~= owner and isAlive(ticket) then return 1 end
   end
 end
 
--- A NewSetNX waiter leaves only a mark, of 2 s. One from before the hold may be the holder's own.
-local polled = marked('poller')
-if polled and 2000 - polled < tonumber(ARGV[5]) then return 1 end
+-- A NewSetNX waiter leaves only a mark. A mark from before the hold began may be the holder's own.
+local pollerLeft = markLeft('poller')
+if pollerLeft then
+  local polledAgo = POLLER_MARK_TTL - pollerLeft
+  if polledAgo < heldFor then return 1 end
+end
 
 -- Java's waiters show as subscribers.
-local channel = redisson('redisson_lock__channel')
-return (count('NUMSUB', channel) > 0 or MODE == 's' and count('SHARDNUMSUB', channel) > 0) and 1 or 0
+if hasSubscribers(redissonName('redisson_lock__channel')) then return 1 end
+return 0
