@@ -24,15 +24,16 @@ var mayImport = map[string]string{
 	"wait":     "timeheap errs lease store",
 	"hold":     "errs",
 
-	"rediserr": "errs store rueidis",
-	"topology": "errs keys lazyclient rediserr task rueidis",
-	"sender":   "errs keys rediserr store task timeheap topology rueidis",
-	"listen":   "errs rediserr sender store task topology rueidis",
-	"engine":   "errs keys lease listen sender store timeheap wait",
-	"client":   "engine errs execcheck keylock keys listen rate rediserr sender store task topology wait rueidis uuid",
-	"handle":   "client engine errs hold keylock rediserr sender store wait rcoord rueidis uuid",
+	"rediserr":  "errs store rueidis",
+	"topology":  "errs keys lazyclient rediserr task rueidis",
+	"sender":    "errs keys rediserr store task timeheap topology rueidis",
+	"listen":    "errs rediserr sender store task topology rueidis",
+	"engine":    "errs keys lease listen sender store timeheap wait",
+	"rate":      "engine errs keys sender store timeheap",
+	"execcheck": "errs keys sender store task topology rueidis",
+	"client":    "engine errs execcheck keylock keys listen rate rediserr sender store task topology wait rueidis uuid",
+	"handle":    "client engine errs hold keylock rediserr sender store wait rcoord rueidis uuid",
 
-	"execcheck":  "errs keys sender store task topology rueidis",
 	"jsontype":   "errs",
 	"address":    "errs rueidis",
 	"sentinel":   "rueidis",
@@ -46,6 +47,7 @@ func TestImportsKeepToTheLayers(t *testing.T) {
 	entries, err := os.ReadDir(".")
 	require.NoError(t, err)
 	for _, entry := range entries {
+		// support has no part in the core: it serves tests and examples, and no row allows it.
 		if !entry.IsDir() || entry.Name() == "support" {
 			continue
 		}
@@ -73,5 +75,16 @@ func TestPurePackagesHaveNoClockGoroutineOrLock(t *testing.T) {
 			require.NoError(t, err)
 			require.NotRegexp(t, `time\.(Now|Since|Until|After|Sleep|New|Tick)|\tgo |\bchan\b`, string(source), "%s/%s", name, file)
 		}
+	}
+}
+
+// The engine imports store, which has the rate limiters' requests too, so the layers alone cannot show this.
+func TestEngineKnowsNothingOfRateLimiters(t *testing.T) {
+	pkg, err := build.ImportDir("engine", 0)
+	require.NoError(t, err)
+	for _, file := range pkg.GoFiles {
+		source, err := os.ReadFile(path.Join("engine", file))
+		require.NoError(t, err)
+		require.NotRegexp(t, `Rate|\br?rates?\b|[lL]imiter`, string(source), "engine/%s", file)
 	}
 }
