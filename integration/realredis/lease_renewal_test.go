@@ -38,8 +38,9 @@ func TestFailedRenewalIsRetried(t *testing.T) {
 	t.Parallel()
 	each(t, leased, func(t *testing.T, f *fixture) {
 		a, link := f.proxied(rcoord.WithWatchdogTTL(short))
-		dropped := link.Once(proxy.DropRequest, f.scripts(), proxy.Script("renew"))
 		h := f.lock(f.gate(a))
+		// The rule comes after the acquire, which can use the same script to confirm its grant.
+		dropped := link.Once(proxy.DropRequest, f.scripts(), proxy.Script("renew"))
 		harness.Never(t, 3*short, "the hold is lost", h.Done())
 		require.Equal(t, 1, dropped.Hits())
 		f.requireBusy(f.client())
@@ -117,8 +118,9 @@ func TestRenewalThatIsAnsweredWithAnUnknownErrorIsRetried(t *testing.T) {
 	t.Parallel()
 	each(t, leased, func(t *testing.T, f *fixture) {
 		a, link := f.proxied()
-		failed := link.Once(proxy.FailReply, f.scripts(), proxy.Script("renew"))
 		h := f.lock(f.gate(a, watchdog(short)))
+		// The rule comes after the acquire, which can use the same script to confirm its grant.
+		failed := link.Once(proxy.FailReply, f.scripts(), proxy.Script("renew"))
 		harness.Never(t, 2*short, "the hold is lost", h.Done())
 		require.Equal(t, 1, failed.Hits())
 		f.unlock(h)
