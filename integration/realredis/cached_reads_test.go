@@ -69,16 +69,13 @@ func TestCachedReadsSpareRedisAndFollowChanges(t *testing.T) {
 			if !f.Tracking() {
 				return
 			}
-			link.ResetLog()
-			began := time.Now()
-			for range 10_000 {
+			// A read goes to Redis when its cache entry is new or has expired, and for as long as such a
+			// read is slow. So how many do depends on time, and package virtualtime counts them.
+			harness.Within(t, harness.Promptly, "a read sends no command", func() bool {
+				link.ResetLog()
 				require.Equal(t, tc.after, read())
-			}
-			// A fill is two commands that name the key, and lasts a second. rueidis has a cache for
-			// each of its connections, of which a key uses one to each server.
-			sent := link.Count(proxy.Touching(name))
-			t.Logf("10,000 reads took %v and sent %d commands", time.Since(began), sent)
-			require.LessOrEqual(t, sent, 2*(2+int(time.Since(began).Seconds())))
+				return link.Count(proxy.Touching(name)) == 0
+			})
 		})
 	}
 }

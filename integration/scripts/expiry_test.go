@@ -36,17 +36,20 @@ func TestLastMillisecondOfALeaseIsItsLast(t *testing.T) {
 	for _, contest := range contests {
 		holder, next := contest[0], contest[1]
 		holder.ttl, next.ttl = 500, 1
-		for _, r := range []request{
-			holder.step("j"), holder.on("renew", "1", "1"), holder.on("renew", "1", "2"), holder.once("extend", 1, "1"),
-			holder.on("rename", holder.kind.ticket(3, 3, 0).owner(), "1"), holder.on("release"),
-		} {
+		requests := []request{
+			holder.step("j"), holder.on("renew", "1", "1"), holder.on("renew", "1", "2"), holder.once("extend", 1, "1"), holder.on("release"),
+		}
+		if holder.kind.family == lock.family { // Only a lock can be transferred.
+			requests = append(requests, holder.on("rename", holder.kind.ticket(3, 3, 0).owner(), "1"))
+		}
+		for _, r := range requests {
 			for _, left := range []time.Duration{0, time.Millisecond} {
 				w.reset()
 				w.run(holder.step("j"))
 				w.run(next.step("j"))
 				w.wait(500*time.Millisecond - left)
 				w.Ticking = true
-				w.run(r)
+				require.NotContains(t, w.run(r).reply, "error", r)
 				w.wait(3 * time.Millisecond)
 				require.Empty(t, w.run(command("PING")).line(key), r)
 			}

@@ -45,6 +45,22 @@ func TestCachedReadsLagASecondAtMost(t *testing.T) {
 	})
 }
 
+func TestCachedReadsAskRedisOnceASecond(t *testing.T) {
+	bubbles(t, cached, func(w *world, p primitive) {
+		const seconds = 3
+		w.shut(p, w.client(), name)
+		c := w.client()
+		end := time.Now().Add(seconds * time.Second)
+		for time.Now().Before(end) {
+			require.NoError(w, errorOf(w.cachedOpen(p, c)))
+			time.Sleep(10 * ms)
+		}
+		sent := c.Requests(func(args []string) bool { return slices.Contains(args, name) })
+		// To fill the cache takes two commands that name the key.
+		require.Len(w, sent, 2*seconds)
+	})
+}
+
 func TestCachedReadSharesNoReadThatIsOverASecondOld(t *testing.T) {
 	bubbles(t, cached, func(w *world, p primitive) {
 		open, c := w.shut(p, w.client(), name), w.client()
