@@ -14,19 +14,22 @@ import (
 // single server. It is the whole Slot if the command has no key.
 const notForCluster = 1 << 15
 
-// cluster takes the commands of a builder from before the Cluster was known, at which rueidis
-// would panic.
+// cluster is a Cluster client that also takes commands from the stand-in's first builder, which a caller
+// may have kept. That builder is for a single server, and rueidis would panic at its commands.
 type cluster struct{ rueidis.Client }
 
+// dedicated does the same for a dedicated connection.
 type dedicated struct{ rueidis.DedicatedClient }
 
-// fit returns cmd as b would have built it.
-func fit(b rueidis.Builder, cmd rueidis.Completed) rueidis.Completed {
+// rebuild returns cmd as b would have built it. rueidis marks some commands in ways that only their own
+// builder methods can set, so those have a case each.
+func rebuild(b rueidis.Builder, cmd rueidis.Completed) rueidis.Completed {
 	slot := cmd.Slot()
 	if slot&notForCluster == 0 {
 		return cmd
 	}
-	switch words := cmd.Commands(); {
+	words := cmd.Commands()
+	switch {
 	case words[0] == "SUBSCRIBE":
 		cmd = b.Subscribe().Channel(words[1:]...).Build()
 	case words[0] == "PSUBSCRIBE":
@@ -54,23 +57,25 @@ func fit(b rueidis.Builder, cmd rueidis.Completed) rueidis.Completed {
 	return cmd
 }
 
-func fitAll(b rueidis.Builder, cmds []rueidis.Completed) []rueidis.Completed {
+func rebuildAll(b rueidis.Builder, cmds []rueidis.Completed) []rueidis.Completed {
 	cmds = slices.Clone(cmds)
 	for i := range cmds {
-		cmds[i] = fit(b, cmds[i])
+		cmds[i] = rebuild(b, cmds[i])
 	}
 	return cmds
 }
 
-func fitCacheable(b rueidis.Builder, cmd rueidis.Cacheable) rueidis.Cacheable {
-	if name := cmd.Commands()[0]; cmd.Slot()&notForCluster != 0 && (name == "EVAL_RO" || name == "EVALSHA_RO") {
-		return fitScript(b, cmd.Commands())
+func rebuildCacheable(b rueidis.Builder, cmd rueidis.Cacheable) rueidis.Cacheable {
+	name := cmd.Commands()[0]
+	isScript := name == "EVAL_RO" || name == "EVALSHA_RO"
+	if isScript && cmd.Slot()&notForCluster != 0 {
+		return rebuildScript(b, cmd.Commands())
 	}
-	return rueidis.Cacheable(fit(b, rueidis.Completed(cmd)))
+	return rueidis.Cacheable(rebuild(b, rueidis.Completed(cmd)))
 }
 
-// fitScript keeps the mark by which the cache finds a script's one key.
-func fitScript(b rueidis.Builder, words []string) rueidis.Cacheable {
+// rebuildScript keeps the mark by which the cache finds a script's one key.
+func rebuildScript(b rueidis.Builder, words []string) rueidis.Cacheable {
 	if words[0] == "EVAL_RO" {
 		return b.EvalRo().Script(words[1]).Numkeys(1).Key(words[3]).Arg(words[4:]...).Cache()
 	}
@@ -78,35 +83,35 @@ func fitScript(b rueidis.Builder, words []string) rueidis.Cacheable {
 }
 
 func (c cluster) Do(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResult {
-	return c.Client.Do(ctx, fit(c.B(), cmd))
+	return c.Client.Do(ctx, rebuild(c.B(), cmd))
 }
 
 func (c cluster) DoMulti(ctx context.Context, cmds ...rueidis.Completed) []rueidis.RedisResult {
-	return c.Client.DoMulti(ctx, fitAll(c.B(), cmds)...)
+	return c.Client.DoMulti(ctx, rebuildAll(c.B(), cmds)...)
 }
 
 func (c cluster) DoCache(ctx context.Context, cmd rueidis.Cacheable, ttl time.Duration) rueidis.RedisResult {
-	return c.Client.DoCache(ctx, fitCacheable(c.B(), cmd), ttl)
+	return c.Client.DoCache(ctx, rebuildCacheable(c.B(), cmd), ttl)
 }
 
 func (c cluster) DoMultiCache(ctx context.Context, cmds ...rueidis.CacheableTTL) []rueidis.RedisResult {
 	cmds = slices.Clone(cmds)
 	for i := range cmds {
-		cmds[i].Cmd = fitCacheable(c.B(), cmds[i].Cmd)
+		cmds[i].Cmd = rebuildCacheable(c.B(), cmds[i].Cmd)
 	}
 	return c.Client.DoMultiCache(ctx, cmds...)
 }
 
 func (c cluster) DoStream(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResultStream {
-	return c.Client.DoStream(ctx, fit(c.B(), cmd))
+	return c.Client.DoStream(ctx, rebuild(c.B(), cmd))
 }
 
 func (c cluster) DoMultiStream(ctx context.Context, cmds ...rueidis.Completed) rueidis.MultiRedisResultStream {
-	return c.Client.DoMultiStream(ctx, fitAll(c.B(), cmds)...)
+	return c.Client.DoMultiStream(ctx, rebuildAll(c.B(), cmds)...)
 }
 
 func (c cluster) Receive(ctx context.Context, subscribe rueidis.Completed, fn func(rueidis.PubSubMessage)) error {
-	return c.Client.Receive(ctx, fit(c.B(), subscribe), fn)
+	return c.Client.Receive(ctx, rebuild(c.B(), subscribe), fn)
 }
 
 func (c cluster) Dedicate() (rueidis.DedicatedClient, func()) {
@@ -119,13 +124,13 @@ func (c cluster) Dedicated(fn func(rueidis.DedicatedClient) error) error {
 }
 
 func (d dedicated) Do(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResult {
-	return d.DedicatedClient.Do(ctx, fit(d.B(), cmd))
+	return d.DedicatedClient.Do(ctx, rebuild(d.B(), cmd))
 }
 
 func (d dedicated) DoMulti(ctx context.Context, cmds ...rueidis.Completed) []rueidis.RedisResult {
-	return d.DedicatedClient.DoMulti(ctx, fitAll(d.B(), cmds)...)
+	return d.DedicatedClient.DoMulti(ctx, rebuildAll(d.B(), cmds)...)
 }
 
 func (d dedicated) Receive(ctx context.Context, subscribe rueidis.Completed, fn func(rueidis.PubSubMessage)) error {
-	return d.DedicatedClient.Receive(ctx, fit(d.B(), subscribe), fn)
+	return d.DedicatedClient.Receive(ctx, rebuild(d.B(), subscribe), fn)
 }

@@ -13,38 +13,47 @@ import (
 )
 
 const (
-	// Patience is the time after which a call starts no further attempt.
+	// Patience is the time after which a failed attempt is no longer retried.
 	Patience = 3 * time.Second
 	// Limit is the time after which a call no longer waits for a reply.
 	Limit = Patience + 500*time.Millisecond
-	// redials is enough attempts to get past every stale connection after a restart.
-	redials = 6
+	// maxQuickFailures is enough attempts to get past every stale connection after a restart. It also
+	// bounds the redirects that are followed without a pause.
+	maxQuickFailures = 6
 )
 
-// Call is a request on its way. Its methods are the retry policy, and read no clock.
+// Call is a request on its way. Its exported methods are the retry policy. They read no clock, so that
+// the simulator can use them.
 type Call struct {
 	store.Request
-	// Until is set for a renewal, to the end of the lease. Such a call has no limit, lasts until
-	// it is answered or cancelled, and leaves pausing and trying again to its owner.
+	// Until is set only for a renewal, to the end of the lease. A renewal has no deadline: it lasts until
+	// it is answered, fails or is cancelled. Its owner decides when to try again.
 	Until time.Time
 	// Done is called once, with no lock held, unless the call is cancelled. It must not block.
 	Done func(Reply, error)
 
-	began, sent time.Time
-	extendedTo  time.Time // its limit, if it has been held back; see outlastGrace
-	attempts    int       // begun
-	out         int       // of those, unanswered
-	failures    int
-	maybeRan    bool
-	trouble     error // the last failure
-	migrating   bool  // whether that was a slot on the move
-	withBody    bool
-	node        string // where the next attempt goes, after a redirect
-	asking      bool
-	watch       *replicaWatch // set if the call is that watch's own inquiry
+	inquirer *replicaWatch // set if the call is that watch's inquiry
 
-	over         bool
-	place, limit timeheap.Entry[*Call]
+	began      time.Time
+	extendedTo time.Time // a later deadline, for a call that was held back; see extendPastGrace
+
+	// What came of the attempts so far.
+	firstSent  time.Time
+	attempts   int // how many were sent
+	unanswered int // how many of those are in flight
+	failures   int
+	maybeRan   bool  // an attempt may have run, although no answer says so
+	lastErr    error // the last failure
+	migrating  bool  // whether that failure was due to a slot that is moving
+
+	// How to send the next attempt.
+	withBody     bool   // with EVAL instead of EVALSHA
+	redirectedTo string // the node that the last redirect named
+	asking       bool   // that redirect was an ASK
+
+	ended         bool
+	place         timeheap.Entry[*Call] // where it waits: held back, queued or paused
+	deadlineEntry timeheap.Entry[*Call] // in Sender.deadlines
 }
 
 // Reply is a call's answer. Sent, MaybeRan and Migrating are also set when the call failed.
@@ -52,82 +61,127 @@ type Reply struct {
 	store.Value
 	Raw  rueidis.RedisMessage
 	Mode store.Mode
-	// Sent is when the first attempt left: the request did not run before then.
+	// Sent is when the first attempt left. The request did not run before then.
 	Sent time.Time
-	// MaybeRan means that a copy of the request, other than one whose answer this is, may have
-	// run or may yet run.
+	// MaybeRan means that an attempt may have run or may still run, apart from the one whose answer this is.
 	MaybeRan bool
 	// Migrating means that the call failed because its slot is half moved.
 	Migrating bool
 }
 
 // Begin starts the call's clock.
-func (c *Call) Begin(now time.Time) { c.began = now }
+func (c *Call) Begin(now time.Time) {
+	c.began = now
+}
 
-// Attempt notes that a copy of the request is leaving.
+// Attempt records that a copy of the request is being sent.
 func (c *Call) Attempt(now time.Time) {
 	if c.attempts == 0 {
-		c.sent = now
+		c.firstSent = now
 	}
 	c.attempts++
-	c.out++
+	c.unanswered++
 }
 
-func (c *Call) forgetRedirect() {
-	c.node = ""
-	c.asking = false
-}
-
-// Repeatable reports whether a copy may be sent while another may have run.
+// Repeatable reports whether the request may be sent again although an earlier attempt may have run.
+// Every script may: one that is not idempotent travels in an idempotency slot.
 func (c *Call) Repeatable() bool { return c.Script != nil || !c.NotIdempotent }
 
-// Answered notes that an attempt has been answered, and returns the call's reply.
+// Answered records that an attempt has been answered, and returns the call's reply.
 func (c *Call) Answered(v store.Value) Reply {
-	c.out--
-	return Reply{Value: v, Sent: c.sent, MaybeRan: c.maybeRan || c.out > 0}
+	c.unanswered--
+	return Reply{Value: v, Sent: c.firstSent, MaybeRan: c.mayHaveRun()}
 }
 
-// Failed notes that an attempt has failed.
+// Failed records that an attempt has failed.
 func (c *Call) Failed(f rediserr.Fault) {
-	c.out--
+	c.unanswered--
 	c.maybeRan = c.maybeRan || f.MaybeRan
 }
 
-// Retry decides, once the latest attempt has Failed, whether to make another and after what pause.
+// Retry decides whether to make another attempt, and after what pause. Call it after Failed, and only
+// for the latest attempt.
 func (c *Call) Retry(now time.Time, f rediserr.Fault) (pause time.Duration, ok bool) {
-	switch {
-	case f.Cause == rediserr.Uncached && !c.withBody:
+	if f.Cause == rediserr.Uncached && !c.withBody {
 		c.withBody = true
 		return 0, true
-	case f.Cause == rediserr.Unrecognised && c.Script != nil:
-		f.Cause = rediserr.Unanswered // It is not the script's, so something on the way has given up.
-	case f.Cause == rediserr.Migrating && c.KeyAlone && len(c.Keys) > 1:
-		// Redis 6.2 redirects if any key is missing, so this one may not have left its node.
-		c.Keys, c.node, c.asking = c.Keys[:1], "", false
+	}
+	if f.Cause == rediserr.Migrating && c.KeyAlone && len(c.Keys) > 1 {
+		c.Keys = c.Keys[:1]
+		// Redis 6.2 redirects if any key is missing, so the first key may still be on its old node.
+		c.forgetRedirect()
 		return 0, true
 	}
+	if f.Cause == rediserr.Unrecognised && c.Script != nil {
+		// Our scripts raise no such error, so a proxy on the way has given up.
+		f.Cause = rediserr.Unanswered
+	}
+	c.recordFailure(f)
+	if f.Cause == rediserr.Redirected && c.failures < maxQuickFailures {
+		return 0, true
+	}
+	return Pause(c.failures), c.retryCanHelp(f) && c.mayRetry(now)
+}
+
+func (c *Call) recordFailure(f rediserr.Fault) {
 	c.failures++
-	c.trouble, c.node, c.asking = f.Explain(), f.Node, f.Asking
-	c.migrating = f.Moving() || c.migrating && f.Cause == rediserr.Redirected // The move has just ended.
-	if f.Cause == rediserr.Redirected && c.failures < redials {
-		return 0, true
-	}
+	c.lastErr = f.Explain()
+	c.redirectedTo = f.Node
+	c.asking = f.Asking
+	moveJustEnded := c.migrating && f.Cause == rediserr.Redirected
+	c.migrating = f.Moving() || moveJustEnded
+}
+
+// retryCanHelp reports whether a fault is likely to pass within the call's time.
+func (c *Call) retryCanHelp(f rediserr.Fault) bool {
 	switch f.Cause {
 	case rediserr.Redirected, rediserr.Migrating, rediserr.NotNow, rediserr.Deposed:
-		ok = true
+		return true
 	case rediserr.Unsent, rediserr.Unanswered:
-		// An outcome that is in doubt is worth learning.
-		ok = c.failures < redials || c.NotIdempotent && c.maybeRan
+		// A server that is down fails a call early, unless the caller would be left with an unknown outcome.
+		outcomeUnknown := c.NotIdempotent && c.maybeRan
+		return c.failures < maxQuickFailures || outcomeUnknown
+	default:
+		return false
 	}
-	return Pause(c.failures), ok && c.Until.IsZero() && now.Sub(c.began) < Patience && (c.Repeatable() || !c.maybeRan)
+}
+
+// mayRetry reports whether the call allows another attempt, whatever the fault was.
+func (c *Call) mayRetry(now time.Time) bool {
+	if c.isRenewal() || now.Sub(c.began) >= Patience {
+		return false
+	}
+	return c.Repeatable() || !c.maybeRan
 }
 
 // GiveUp returns the reply and error of a call that gets no answer.
 func (c *Call) GiveUp() (Reply, error) {
-	return Reply{Sent: c.sent, MaybeRan: c.maybeRan || c.out > 0, Migrating: c.migrating}, cmp.Or(c.trouble, errs.ErrSilent)
+	reply := Reply{Sent: c.firstSent, MaybeRan: c.mayHaveRun(), Migrating: c.migrating}
+	return reply, cmp.Or(c.lastErr, errs.ErrSilent)
 }
 
-// Pause returns how long to wait after so many tries have failed.
+// Pause returns how long to wait after so many tries have failed. It doubles from 1 ms up to 100 ms.
 func Pause(tries int) time.Duration {
-	return min(time.Millisecond<<min(tries-1, 7), 100*time.Millisecond)
+	doublings := min(tries-1, 7)
+	return min(time.Millisecond<<doublings, 100*time.Millisecond)
+}
+
+func (c *Call) isRenewal() bool { return !c.Until.IsZero() }
+
+func (c *Call) isInquiry() bool { return c.inquirer != nil }
+
+// mayHaveRun reports whether an attempt without an answer has possibly run, or still can.
+func (c *Call) mayHaveRun() bool { return c.maybeRan || c.unanswered > 0 }
+
+// forgetRedirect lets the next attempt go where the slot map says.
+func (c *Call) forgetRedirect() {
+	c.redirectedTo = ""
+	c.asking = false
+}
+
+// end takes the call out of the Sender. Whoever calls it is responsible for Done.
+func (c *Call) end() {
+	c.ended = true
+	c.place.Remove()
+	c.deadlineEntry.Remove()
 }

@@ -15,15 +15,16 @@ import (
 // maxRewaits bounds how often a Commit is waited for again.
 const maxRewaits = 2
 
-// Commit is the wait for replicas of a write that goes on a connection of its own, as a transaction's
-// does. Such a write cannot be sent again, so when a replica has left, its wait is repeated instead.
+// Commit is the wait for replicas of a write that goes on a connection of its own, such as a
+// transaction. Such a write cannot be sent again. So when a replica has left, the wait is repeated instead,
+// and the write counts only if its server is still the primary.
 type Commit struct {
 	Wait
 	sender  *Sender
 	key     string
 	primary identity
 	began   time.Time
-	sent    time.Time
+	sent    time.Time // when the latest WAIT was sent
 }
 
 // ErrMayBeDeposed means that a Commit's connection may lead to a primary that has been replaced.
@@ -49,24 +50,25 @@ type primaryView struct {
 }
 
 func (s *Sender) viewOf(key string) primaryView {
-	sentinelAddr, _ := s.sentinelPrimary()
-	addr := s.slots.Primary(key)
+	sentinelAddr, _ := s.network.SentinelPrimary()
+	addr := s.network.Primary(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	view := primaryView{wait: s.waitAt(addr, time.Now())}
 	view.addr = cmp.Or(addr, sentinelAddr)
 	if w := s.watches[addr]; w != nil {
-		view.replicationID = w.id
+		view.replicationID = w.replicas.PrimaryID()
 		view.lastLeaving = w.lastLeaving
 	}
 	return view
 }
 
 // NewCommit returns the Commit for a write to key. Call it before taking the write's connection: it
-// waits while writes are held back for a replica that has left, so that those do not fill the pool.
+// waits while writes are held back for a replica that has left, so that those writes do not fill the pool.
 func (s *Sender) NewCommit(ctx context.Context, key string) (*Commit, error) {
 	// Asking also starts the first census, which can then arrive before the write is due.
-	if s.Need(key) == Leaving {
+	need := s.Need(key)
+	if need == Leaving {
 		_, err := s.awaitNeed(ctx, key)
 		if err != nil {
 			return nil, err
@@ -76,7 +78,7 @@ func (s *Sender) NewCommit(ctx context.Context, key string) (*Commit, error) {
 }
 
 // Prepare comes just before the write is sent, and reports whether the Command must follow it.
-// After ErrMayBeDeposed, start again with a new Commit, and take a connection anew.
+// After ErrMayBeDeposed, start again with a new Commit, and take another connection.
 func (c *Commit) Prepare(ctx context.Context) (waits bool, err error) {
 	need, err := c.sender.awaitNeed(ctx, c.key)
 	if err != nil {
@@ -86,10 +88,15 @@ func (c *Commit) Prepare(ctx context.Context) (waits bool, err error) {
 	if view.differs(c.primary) || view.lastLeaving.After(c.began) {
 		return false, ErrMayBeDeposed
 	}
+	c.beginWait(view)
+	return need == Needed, nil
+}
+
+// beginWait comes just before a WAIT is sent to the primary in view.
+func (c *Commit) beginWait(view primaryView) {
 	c.primary = view.identity
 	c.Wait = view.wait
 	c.sent = time.Now()
-	return need == Needed, nil
 }
 
 // Send sends a command on the write's connection.
@@ -100,7 +107,7 @@ func (c *Commit) Confirm(ctx context.Context, answer rueidis.RedisResult, send S
 	s := c.sender
 	sendWait := func(wait rueidis.Completed) rueidis.RedisResult { return send(c.sent.Add(c.Limit()), wait) }
 	for rewaits := 0; ; rewaits++ {
-		f := c.Finish(s.rdb.B(), answer, sendWait)
+		f := c.Finish(s.network.Builder(), answer, sendWait)
 		if f.Err == nil {
 			c.report(f)
 			return nil
@@ -115,52 +122,61 @@ func (c *Commit) Confirm(ctx context.Context, answer rueidis.RedisResult, send S
 		}
 		view := s.viewOf(c.key)
 		replicaHangs := need == Needed && !c.ack.partlyMet(f) && !s.NeededSince(c.sent)
-		switch {
-		case replicaHangs || view.differs(c.primary) && !c.isOn(view.replicationID, send):
-			return f.Explain()
-		case need == Unneeded && c.stillOnPrimary(send):
-			return nil
-		case need == Unneeded:
+		if replicaHangs {
 			return f.Explain()
 		}
-		c.primary = view.identity
-		c.Wait = view.wait
-		c.sent = time.Now()
-		answer = sendWait(c.Command(s.rdb.B()))
+		if view.differs(c.primary) && !c.leadsTo(view.replicationID, send) {
+			return f.Explain() // The write went to a primary that has been replaced.
+		}
+		if need == Unneeded {
+			// No replica is left to wait for, so the write counts unless its server has been deposed.
+			if c.leadsToPrimary(send) {
+				return nil
+			}
+			return f.Explain()
+		}
+		c.beginWait(view)
+		answer = sendWait(c.Command(s.network.Builder()))
 	}
 }
 
 // report tells the watch what came of a wait. A success does not show that a replica is alive: since
-// Redis 7.2, a WAIT behind commands that changed nothing counts one that hangs.
+// Redis 7.2, a WAIT after commands that changed nothing also counts a replica that hangs.
 func (c *Commit) report(f rediserr.Fault) {
 	s := c.sender
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := s.watches[s.slots.Primary(c.key)]
+	w := s.watches[s.network.Primary(c.key)]
 	switch {
 	case w == nil:
 	case f.Err == nil:
-		w.endExcuse(f.Acknowledged)
+		w.replicas.ExpectAllAgainIfAnswered(f.Acknowledged)
 	default:
-		w.heard(c.sent, time.Now(), f)
+		w.recordWait(c.sent, time.Now(), f)
 	}
 }
 
-// isOn reports whether the write's connection leads to the primary with a replication id. It may have
+// leadsTo asks whether the write's connection leads to the primary with a replication id. It may have
 // found a new primary before the rest of the client did.
-func (c *Commit) isOn(replicationID string, send Send) bool {
+func (c *Commit) leadsTo(replicationID string, send Send) bool {
 	if replicationID == "" {
 		return false
 	}
-	reply, err := send(time.Now().Add(Patience), c.sender.rdb.B().Arbitrary("INFO", "replication").Build()).ToMessage()
+	reply, err := c.ask(send, "INFO", "replication").ToMessage()
 	if err != nil {
 		return false
 	}
-	own, _ := readInfo(reply)
-	return own.id == replicationID
+	census, _ := topology.ReadInfoCensus(reply)
+	return census.ID == replicationID
 }
 
-func (c *Commit) stillOnPrimary(send Send) bool {
-	hello := send(time.Now().Add(Patience), c.sender.rdb.B().Arbitrary("HELLO").Build())
+// leadsToPrimary asks whether the server on the write's connection is still a primary.
+func (c *Commit) leadsToPrimary(send Send) bool {
+	hello := c.ask(send, "HELLO")
 	return hello.NonRedisError() == nil && !topology.SaysReplica(hello)
+}
+
+func (c *Commit) ask(send Send, words ...string) rueidis.RedisResult {
+	cmd := c.sender.network.Builder().Arbitrary(words...).Build()
+	return send(time.Now().Add(Patience), cmd)
 }

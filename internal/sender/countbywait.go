@@ -4,97 +4,104 @@ import (
 	"context"
 	"time"
 
-	"github.com/redis/rueidis"
-
 	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/topology"
 )
 
+// waitCounts is the answer to the two WAITs of countByWait.
+type waitCounts struct {
+	listed    int64 // the replicas that were up to date without being asked
+	answering int64 // the replicas that were up to date within the timeout
+}
+
 // countByWait takes a census where only WAIT can tell. It keeps a connection for that alone, because
-// WAIT counts only the replicas that have all that its own connection has written.
+// WAIT counts only the replicas that have everything that its own connection has written.
 //
-// Before Redis 7.2, a replica must also have what any client wrote before this connection's last
-// command. There "WAIT 0 0" misses a healthy replica that has yet to report, so a second WAIT asks
-// it to. And a hung replica is counted once more at most, and then looks as if it had disconnected.
+// Before Redis 7.2, a replica must also have what any client wrote before this connection's last command.
+// There "WAIT 0 0" misses a healthy replica that has not reported yet, so a second WAIT asks it to report.
+// Also, a hung replica is counted once more at most, and then looks as if it had disconnected.
 func (w *replicaWatch) countByWait() {
-	w.countingByWait = true
-	line := w.line
-	w.line = nil
 	s := w.sender
+	w.countingByWait = true
+	conn := w.countConn
+	w.countConn = nil // It belongs to the goroutine for now, so that stop does not close it too.
 	s.tasks.Go(func() {
 		ctx, cancel := context.WithTimeout(s.tasks.Context(), Patience)
 		defer cancel()
-		line, atOnce, onRequest := s.sendWaits(ctx, w.addr, line)
+		var counts waitCounts
+		var err error
+		if conn == nil {
+			conn, _, err = s.network.connect(ctx, w.addr)
+		}
+		if err == nil {
+			counts, err = s.sendCountingWaits(ctx, conn)
+		}
+		kept := false
 		w.update(func(now time.Time) {
-			if onRequest.Error() == nil {
-				w.line = line
-				line = nil
+			if err != nil {
+				w.failCountByWait(now, err)
+				return
 			}
-			w.countedByWait(now, atOnce, onRequest)
+			w.countConn = conn
+			kept = true
+			w.endCountByWait(now, counts)
 		})
-		if line != nil {
-			line.Close()
+		if conn != nil && !kept {
+			conn.close()
 		}
 	})
 }
 
-// sendWaits sends the two WAITs on line, or if that is nil on a new connection to addr, which it returns.
-func (s *Sender) sendWaits(ctx context.Context, addr string, line *topology.Conn) (_ *topology.Conn, atOnce, onRequest rueidis.RedisResult) {
-	if line == nil {
-		node := topology.Node(s.rdb, addr)
-		if node == nil {
-			return nil, atOnce, rueidis.NewErrorResult(topology.ErrNoPrimary)
-		}
-		connected, err := topology.Connect(ctx, node)
-		if err != nil {
-			return nil, atOnce, rueidis.NewErrorResult(err)
-		}
-		line = &connected
+func (s *Sender) sendCountingWaits(ctx context.Context, conn transport) (waitCounts, error) {
+	path, err := conn.open(ctx, topology.Purpose{EndsWithWait: true})
+	if err != nil {
+		return waitCounts{}, err
 	}
-	b := line.B()
-	results := abandonable{line}.DoMulti(ctx,
-		b.Wait().Numreplicas(0).Timeout(0).Build(),
-		b.Wait().Numreplicas(1).Timeout(DefaultAck.Timeout.Milliseconds()).Build())
-	return line, results[0], results[1]
+	b := s.network.Builder()
+	results := topology.Abandonable(path.Doer).DoMulti(ctx, buildWait(b, 0, 0), buildWait(b, 1, DefaultAck.Timeout))
+	listed, _ := results[0].AsInt64()
+	answering, _ := results[1].AsInt64()
+	return waitCounts{listed: listed, answering: answering}, results[1].Error()
 }
 
-// closeLine gives up the connection that countByWait has kept, if any.
-func (w *replicaWatch) closeLine() {
-	if w.line != nil {
-		w.sender.tasks.Go(w.line.Close)
-		w.line = nil
+// closeCountConn closes the connection that countByWait has kept, if any.
+func (w *replicaWatch) closeCountConn() {
+	if w.countConn != nil {
+		w.sender.tasks.Go(w.countConn.close)
+		w.countConn = nil
 	}
 }
 
-func (w *replicaWatch) countedByWait(now time.Time, atOnce, onRequest rueidis.RedisResult) {
-	if err := onRequest.Error(); err != nil {
-		switch f := rediserr.Classify(err); {
-		case f.RefusesCommand():
-			hasBacklog := w.command < len(censusCommands)
-			if hasBacklog {
-				w.warnOfRefusedWait(err)
-			}
-			w.doWithoutWait(now)
-		case f.Cause == rediserr.Deposed:
-			w.leaveReplica(now)
-		default:
-			w.failRound(now, w.sender.markAuthTransient(f).Explain())
+func (w *replicaWatch) failCountByWait(now time.Time, err error) {
+	f := rediserr.Classify(err)
+	switch {
+	case f.RefusesCommand():
+		// A census command that works has sent us here only if it found a sign of a replica.
+		// Without such a sign there is nothing to warn of.
+		if w.hasCensusCommand() {
+			w.warnOfRefusedWait(err)
 		}
+		w.endRoundWithoutWait(now)
+	case f.Cause == rediserr.Deposed:
+		w.endRoundAtReplica(now)
+	default:
+		w.failRound(now, w.sender.markAuthTransient(f).Explain())
+	}
+}
+
+func (w *replicaWatch) endCountByWait(now time.Time, counts waitCounts) {
+	if counts.answering > 0 {
+		w.zeroMeansLagging = time.Time{}
+		w.endRound(now, topology.Census{Connected: 1, Proven: 1})
 		return
 	}
-	listed, _ := atOnce.AsInt64()
-	answering, _ := onRequest.AsInt64()
-	if answering > 0 {
-		w.zeroMeansLag = time.Time{}
-		w.endRound(now, census{connected: 1, proven: 1})
+	if counts.listed > 0 {
+		w.zeroMeansLagging = now.Add(topology.SilentReplicaLimit)
+	}
+	if now.Before(w.zeroMeansLagging) {
+		w.endRound(now, topology.Census{Connected: 1, Proven: 1, SilentFor: DefaultAck.Timeout})
 		return
 	}
-	if listed > 0 {
-		w.zeroMeansLag = now.Add(silentReplica)
-	}
-	if now.Before(w.zeroMeansLag) {
-		w.endRound(now, census{connected: 1, proven: 1, silentFor: DefaultAck.Timeout})
-		return
-	}
-	w.endRound(now, census{age: DefaultAck.Timeout})
+	// The replica was already missing when the second WAIT began.
+	w.endRound(now, topology.Census{Age: DefaultAck.Timeout})
 }

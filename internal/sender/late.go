@@ -3,20 +3,50 @@ package sender
 import (
 	"context"
 
+	"github.com/redis/rueidis"
+
 	"github.com/rcoord/rcoord/internal/errs"
 	"github.com/rcoord/rcoord/internal/task"
 )
 
-// lateSender stands in for a closed Sender, for as long as releases keep coming.
-type lateSender struct {
-	turn   chan struct{} // guards the rest, also while connecting
-	sender *Sender
-	users  int
+// lateReleases sends the releases that come after Close. A hold outlives its client, because code may
+// still be running under it, so its release must still work. Such releases share a stand-in Sender, which
+// is closed whenever none is in progress.
+type lateReleases struct {
+	open func() (standIn, error)
+
+	// lock guards the fields below, and is held while open connects. It is a channel, so that waiting
+	// for it can time out.
+	lock    chan struct{}
+	standIn standIn // valid while users > 0
+	users   int
 }
 
-// afterClose deals with a call that a closed Sender will not send. A hold outlives its client,
-// because code may still be running under it, so its release has to as well.
-func (s *Sender) afterClose(c *Call) {
+// standIn is a Sender that works in place of a closed one.
+type standIn struct {
+	sender      *Sender
+	closeClient func() // closes the rueidis client, if it was opened for this Sender
+}
+
+func openStandIn(rdb rueidis.Client, config Config) (standIn, error) {
+	if config.Reopen == nil {
+		return standIn{sender: New(rdb, config), closeClient: func() {}}, nil
+	}
+	reopened, err := config.Reopen()
+	if err != nil {
+		return standIn{}, err
+	}
+	return standIn{sender: New(reopened, config), closeClient: func() { task.Close(reopened) }}, nil
+}
+
+func (in standIn) close() {
+	wait := in.sender.Close()
+	wait()
+	in.closeClient()
+}
+
+// finishAfterClose calls Done for a call that a closed Sender will not send itself.
+func (s *Sender) finishAfterClose(c *Call) {
 	earlier, _ := c.GiveUp()
 	if !c.Cleanup {
 		c.Done(earlier, errs.ErrClosed)
@@ -24,50 +54,57 @@ func (s *Sender) afterClose(c *Call) {
 	}
 	ctx, cancel := context.WithDeadline(context.Background(), c.began.Add(Limit))
 	defer cancel()
-	r, ok := task.Await(ctx, func() result { return s.sendLate(ctx, c) })
-	if !ok {
+	r, inTime := task.Await(ctx, func() result { return s.sendLate(ctx, c) })
+	if !inTime {
 		r = result{reply: Reply{MaybeRan: true}, err: errs.ErrSilent}
 	}
-	r.reply.MaybeRan = r.reply.MaybeRan || earlier.MaybeRan
+	if earlier.MaybeRan {
+		r.reply.MaybeRan = true
+	}
 	c.Done(r.reply, r.err)
 }
 
+// sendLate sends a call's request through the stand-in, and waits for the result.
 func (s *Sender) sendLate(ctx context.Context, c *Call) result {
-	late := &s.late
-	select {
-	case late.turn <- struct{}{}:
-	case <-ctx.Done():
-		return result{err: errs.ErrSilent}
+	sender, err := s.late.acquire(ctx, s)
+	if err != nil {
+		return result{err: err}
 	}
-	if late.sender == nil {
-		rdb, err := s.rdb, error(nil)
-		if s.config.Reopen != nil {
-			rdb, err = s.config.Reopen()
-		}
-		if err != nil {
-			<-late.turn
-			return result{err: err}
-		}
-		late.sender = New(rdb, s.config)
-		late.sender.inherit(s)
-	}
-	sender := late.sender
-	late.users++
-	<-late.turn
-
+	defer s.late.release()
 	done := make(chan result, 1)
-	sender.Submit(&Call{Request: c.Request, Done: func(reply Reply, err error) { done <- result{reply: reply, err: err} }})
-	r := <-done
+	sender.Submit(&Call{
+		Request: c.Request,
+		Done:    func(reply Reply, err error) { done <- result{reply: reply, err: err} },
+	})
+	return <-done
+}
 
-	late.turn <- struct{}{}
-	if late.users--; late.users == 0 {
-		late.sender = nil
-		go func() {
-			if sender.Close()(); s.config.Reopen != nil {
-				task.Close(sender.rdb)
-			}
-		}()
+// acquire returns the stand-in for a closed Sender. Unless it fails, call release afterwards.
+func (late *lateReleases) acquire(ctx context.Context, closed *Sender) (*Sender, error) {
+	select {
+	case late.lock <- struct{}{}:
+	case <-ctx.Done():
+		return nil, errs.ErrSilent
 	}
-	<-late.turn
-	return r
+	defer func() { <-late.lock }()
+	if late.users == 0 {
+		opened, err := late.open()
+		if err != nil {
+			return nil, err
+		}
+		opened.sender.inheritWatches(closed)
+		late.standIn = opened
+	}
+	late.users++
+	return late.standIn.sender, nil
+}
+
+func (late *lateReleases) release() {
+	late.lock <- struct{}{}
+	defer func() { <-late.lock }()
+	late.users--
+	if late.users == 0 {
+		go late.standIn.close()
+		late.standIn = standIn{}
+	}
 }

@@ -1,161 +1,283 @@
 package sender
 
 import (
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/redis/rueidis"
-
-	"github.com/rcoord/rcoord/internal/errs"
-	"github.com/rcoord/rcoord/internal/keys"
 	"github.com/rcoord/rcoord/internal/rediserr"
-	"github.com/rcoord/rcoord/internal/store"
 	"github.com/rcoord/rcoord/internal/timeheap"
 	"github.com/rcoord/rcoord/internal/topology"
 )
 
 const (
-	// censusWithReplica is the time between two censuses of a primary that has a replica. It is
-	// below the default timeout of WAIT, so a write that has timed out finds fresh news.
-	censusWithReplica = 900 * time.Millisecond
-	// censusWithout is that time for a primary that has none.
-	censusWithout = 2 * time.Second
-	// afterGrace is the least time that a call has once promotionGrace is over.
-	afterGrace = 500 * time.Millisecond
-	// retryWait is how long a server that has refused WAIT is taken not to have it.
-	retryWait = 30 * time.Second
+	// timeAfterGrace is the least time that a held-back call has left when the promotion grace is over.
+	timeAfterGrace = 500 * time.Millisecond
+	// maxHeldBack bounds a call's time in all, however often the promotion grace starts again.
+	maxHeldBack = 2 * Limit
+	// maxFormerIDs bounds the replication ids that are kept of servers that are no longer primaries.
+	maxFormerIDs = 16
 )
 
-// replicaWatch keeps what a client knows of one primary's replicas up to date, from its first write
-// there. It runs in rounds:
-//
-//  1. It takes a census, on the connection that carries the primary's other requests.
-//  2. If that finds a replica, it makes sure that the server has WAIT.
-//  3. If the replica is new or has been silent, it sends a trial write, to learn when it answers.
-//
-// The Sender's mutex guards it.
+// replicaWatch keeps what a client knows about one primary's replicas up to date, from its first write
+// there. It holds writes back while the need is not decided, and routes them again when the need changes.
+// Its questions to the primary are in census.go. The Sender's mutex guards it.
 type replicaWatch struct {
-	replicas
-	sender *Sender
-	addr   string               // as in a route
-	key    string               // of the latest write, so in a slot of this primary and within the user's ACL
-	held   timeheap.Heap[*Call] // the writes that are held back until the need is decided
+	sender   *Sender
+	addr     string // as in a route
+	key      string // that of the latest write, so it is in a slot of this primary and within the user's ACL
+	replicas topology.Replicas
+	heldBack timeheap.Heap[*Call] // by age
+	stopped  bool
 
-	command        int       // which of censusCommands works here
-	roundBegan     time.Time // when the current round did
-	inRound        bool
-	countingByWait bool // the current round is in countByWait
-	nextRound      *time.Timer
-	graceTimer     *time.Timer
-	stopped        bool
-
-	hasWait       bool // as far as is known; a write that is not acknowledged casts doubt on it
+	// The rounds of questions.
+	roundBegan    time.Time // when the latest round began; zero if the next write has to begin one
+	inRound       bool
+	roundTimer    *time.Timer
+	commandIndex  int  // the first of topology.CensusCommands that the server has not refused
+	hasWait       bool // the server has accepted WAIT, and no write has gone unacknowledged since
 	waitRefusedAt time.Time
-	line          *topology.Conn // countByWait's connection, between rounds
-	zeroMeansLag  time.Time      // until then; see countByWait
-	trying        bool           // a trial write is on its way
+	trialInFlight bool
 
+	// For countByWait.
+	countingByWait   bool      // the current round is in countByWait
+	countConn        transport // its connection, between rounds
+	zeroMeansLagging time.Time // until then, a count of zero means a silent replica and not a missing one
+
+	// What has been done about the need.
+	appliedNeed Need      // the need by which the calls were last routed
 	wasNeeded   bool      // writes have waited for a replica since one was last found to have gone
 	lastLeaving time.Time // when writes were last held back for a replica that had disconnected
-	outlasted   time.Time // the end of the grace that the calls have been given time for
-	acted       Need      // the need that the calls were last routed by
-	loggedGone  bool      // the last line about this primary said that writes do not wait
-	after       []func()  // to be called once the mutex is free
+	extendedFor time.Time // the end of the grace for which the calls' deadlines have been extended
+	graceTimer  *time.Timer
+	loggedGone  bool     // the last log line about this primary said that writes do not wait
+	afterUnlock []func() // what update calls once the mutex is free
 }
 
-// update runs fn with the mutex, unless the watch has stopped, and then acts on what has changed.
-func (w *replicaWatch) update(fn func(now time.Time)) {
+func (s *Sender) addWatch(addr string) *replicaWatch {
+	w := &replicaWatch{sender: s, addr: addr}
+	s.watches[addr] = w
+	return w
+}
+
+// endWatch stops the watch of a server that is no longer a primary.
+func (s *Sender) endWatch(w *replicaWatch, now time.Time) {
+	w.recordEndOfNeed(now)
+	w.stop()
+	delete(s.watches, w.addr)
+	if len(s.formerIDs) == maxFormerIDs {
+		s.formerIDs = s.formerIDs[1:]
+	}
+	s.formerIDs = append(s.formerIDs, w.replicas.PrimaryID())
+}
+
+// hasWatched reports whether the client has known a primary with this replication id.
+func (s *Sender) hasWatched(id string) bool {
+	if id == "" {
+		return false
+	}
+	for _, w := range s.watches {
+		if w.replicas.PrimaryID() == id {
+			return true
+		}
+	}
+	return slices.Contains(s.formerIDs, id)
+}
+
+// inheritWatches lets a stand-in start from what a closed Sender knew about the replicas. The stand-in
+// still takes a census before its first write.
+func (s *Sender) inheritWatches(closed *Sender) {
+	closed.mu.Lock()
+	defer closed.mu.Unlock()
+	for addr, old := range closed.watches {
+		w := s.addWatch(addr)
+		w.replicas = old.replicas
+		w.replicas.RequireCensus()
+		w.commandIndex = old.commandIndex
+		w.waitRefusedAt = old.waitRefusedAt
+		w.zeroMeansLagging = old.zeroMeansLagging
+		w.loggedGone = old.loggedGone
+	}
+}
+
+func (w *replicaWatch) stop() {
+	w.stopped = true
+	w.closeCountConn()
+	stopTimer(w.roundTimer)
+	stopTimer(w.graceTimer)
+}
+
+// update runs change with the mutex held, and then applies the need. It does neither if the watch has stopped.
+func (w *replicaWatch) update(change func(now time.Time)) {
 	w.sender.mu.Lock()
 	if !w.stopped {
 		now := time.Now()
-		fn(now)
-		w.act(now)
+		change(now)
+		w.applyNeed(now)
 	}
-	after := w.after
-	w.after = nil
+	afterUnlock := w.afterUnlock
+	w.afterUnlock = nil
 	w.sender.mu.Unlock()
-	for _, call := range after {
-		call()
+	for _, fn := range afterUnlock {
+		fn()
 	}
 }
 
-// act routes the waiting writes anew if the need has changed.
-func (w *replicaWatch) act(now time.Time) {
-	need := w.need(now)
-	if now.Before(w.graceEnd()) {
-		w.graceTimer = w.restart(w.graceTimer, w.graceEnd().Sub(now), func(time.Time) {})
+// updateAfter returns a timer that runs an update after d.
+func (w *replicaWatch) updateAfter(d time.Duration, change func(now time.Time)) *time.Timer {
+	return time.AfterFunc(d, func() { w.update(change) })
+}
+
+// applyNeed brings the calls in line with the current need.
+func (w *replicaWatch) applyNeed(now time.Time) {
+	need := w.replicas.Need(now)
+	if graceEnd := w.replicas.GraceEnd(); now.Before(graceEnd) {
+		// The end of the grace changes the need without any news, so the need is applied again then.
+		stopTimer(w.graceTimer)
+		w.graceTimer = w.updateAfter(graceEnd.Sub(now), func(time.Time) {})
 	}
-	if need == Leaving || w.acted == Leaving {
+	if need == Leaving || w.appliedNeed == Leaving {
 		w.lastLeaving = now
 	}
-	if need != w.acted {
-		if need == Leaving || need == Unneeded {
-			w.noteEndOfNeed(now)
-		}
-		w.wasNeeded = w.wasNeeded || need == Needed
-		w.acted = need
-		w.logNeed(need)
-		w.sender.moveQueued(now)
+	if need != w.appliedNeed {
+		w.changeNeed(need, now)
 	}
 	if need.Decided() {
-		w.resume(now)
+		w.dispatchHeldBack(now)
 	}
-	if need == Leaving && !w.graceEnd().Equal(w.outlasted) {
-		w.outlasted = w.graceEnd()
-		for _, c := range slices.Collect(w.sender.limits.All()) {
-			// One that is on its way may yet be held back.
-			if r, need := w.sender.routeOf(c, now); r.addr == w.addr && need == Leaving {
-				w.outlastGrace(c)
-			}
-		}
+	if need == Leaving {
+		w.extendAllPastGrace(now)
 	}
 }
 
-// outlastGrace gives a call that is held back the time to be sent once the grace is over. Under
-// Sentinel, that starts again with each replica that leaves.
-func (w *replicaWatch) outlastGrace(c *Call) {
-	if !c.Until.IsZero() {
-		return // A renewal is of no use after its lease.
+func (w *replicaWatch) changeNeed(need Need, now time.Time) {
+	switch need {
+	case Leaving, Unneeded:
+		w.recordEndOfNeed(now)
+	case Needed:
+		w.wasNeeded = true
 	}
-	c.extendedTo = timeheap.Earlier(w.graceEnd().Add(afterGrace), c.began.Add(2*Limit))
-	w.sender.limits.Set(&c.limit, w.sender.deadline(c))
+	w.appliedNeed = need
+	w.logNeed(need)
+	w.sender.rerouteQueued(now)
 }
 
-// noteEndOfNeed is for when a replica has gone, or the primary has.
-func (w *replicaWatch) noteEndOfNeed(now time.Time) {
+// recordEndOfNeed is for when a replica has gone, or the primary has. See Sender.NeededSince.
+func (w *replicaWatch) recordEndOfNeed(now time.Time) {
 	if w.wasNeeded {
 		w.wasNeeded = false
 		w.sender.neededUntil = now
 	}
 }
 
-func (w *replicaWatch) resume(now time.Time) {
-	for _, c := range slices.Collect(w.held.All()) {
-		w.sender.enqueue(c, now)
+// holdBack keeps a write from being sent until the need is decided.
+func (w *replicaWatch) holdBack(c *Call, need Need) {
+	w.heldBack.Set(&c.place, c.began)
+	if need == Leaving {
+		w.extendPastGrace(c)
+	}
+}
+
+func (w *replicaWatch) dispatchHeldBack(now time.Time) {
+	for _, c := range slices.Collect(w.heldBack.All()) {
+		w.sender.dispatch(c, now)
+	}
+}
+
+// failHeldBack ends the held-back writes that began at a time or earlier.
+func (w *replicaWatch) failHeldBack(beganBy time.Time, err error) {
+	for w.heldBack.Due(beganBy) {
+		c := w.heldBack.Pop()
+		c.lastErr = err
+		failed := giveUp(c)
+		w.afterUnlock = append(w.afterUnlock, func() { c.Done(failed.reply, failed.err) })
+	}
+}
+
+// extendAllPastGrace extends the deadlines of this primary's writes, once for each grace. That includes
+// the writes in flight, which may still be held back. Under Sentinel, the grace starts again with each
+// replica that leaves.
+func (w *replicaWatch) extendAllPastGrace(now time.Time) {
+	graceEnd := w.replicas.GraceEnd()
+	if graceEnd.Equal(w.extendedFor) {
+		return
+	}
+	w.extendedFor = graceEnd
+	for _, c := range slices.Collect(w.sender.deadlines.All()) {
+		r, need := w.sender.routeOf(c, now)
+		if r.addr == w.addr && need == Leaving {
+			w.extendPastGrace(c)
+		}
+	}
+}
+
+// extendPastGrace gives a call the time to be sent after the promotion grace.
+func (w *replicaWatch) extendPastGrace(c *Call) {
+	if c.isRenewal() {
+		return // A renewal is of no use after its lease.
+	}
+	c.extendedTo = timeheap.Earlier(w.replicas.GraceEnd().Add(timeAfterGrace), c.began.Add(maxHeldBack))
+	w.sender.deadlines.Set(&c.deadlineEntry, w.sender.deadline(c))
+}
+
+// recordWait takes in what came of a Wait that was sent at a time.
+func (w *replicaWatch) recordWait(sent, now time.Time, outcome rediserr.Fault) {
+	switch {
+	case outcome.Err == nil:
+		w.replicas.RecordAnswer(sent, outcome.Acknowledged)
+	case outcome.Cause != rediserr.Shortfall:
+		// The WAIT itself failed, which says nothing about the replicas.
+	case outcome.Acknowledged > 0:
+		w.replicas.RecordAnswer(sent, outcome.Acknowledged)
+		w.recountAfterPartialAck(sent, now, outcome.Acknowledged)
+	default:
+		w.recordNoAck(sent)
+	}
+}
+
+// recountAfterPartialAck follows a write that some replicas acknowledged and others did not. It holds
+// writes back until a new census tells whether those others are slow or have left.
+func (w *replicaWatch) recountAfterPartialAck(sent, now time.Time, acknowledged int) {
+	alreadyKnown := w.replicas.Recounting() ||
+		sent.Before(w.replicas.GraceEnd()) ||
+		acknowledged >= w.replicas.Expected(now)
+	if alreadyKnown || w.stopped {
+		return
+	}
+	w.replicas.Recount(now, acknowledged)
+	w.beginRound(now)
+}
+
+// recordNoAck follows a write that no replica acknowledged.
+func (w *replicaWatch) recordNoAck(sent time.Time) {
+	w.replicas.RecordSilence(sent)
+	w.hasWait = false // The server may have refused the WAIT, so the next round checks.
+	if w.countingByWait && !w.replicas.Recounting() {
+		// That census takes as long as the write did, and may still show that the replica has disconnected.
+		w.replicas.Recount(w.roundBegan, 0)
 	}
 }
 
 func (w *replicaWatch) logNeed(need Need) {
-	hadReplica := w.connected > 0 || !w.missingSince.IsZero()
 	switch {
-	case need == Unneeded && hadReplica && !w.loggedGone:
+	case need == Unneeded && w.replicas.HasOrHadOne() && !w.loggedGone:
 		reason := "it has disconnected"
-		if w.connected > 0 {
+		if w.replicas.Connected() > 0 {
 			reason = "it does not acknowledge writes"
 		}
 		w.loggedGone = true
 		w.warn("rcoord: the primary's replica is gone, so writes no longer wait for it", "reason", reason)
 	case need == Needed && w.loggedGone:
 		w.loggedGone = false
-		w.after = append(w.after, func() {
-			w.sender.config.Log.Info("rcoord: the primary has a replica again, so writes wait for it", w.logArgs()...)
-		})
+		w.inform("rcoord: the primary has a replica again, so writes wait for it")
 	}
 }
 
 func (w *replicaWatch) warn(message string, args ...any) {
-	w.after = append(w.after, func() { w.sender.config.Log.Warn(message, w.logArgs(args...)...) })
+	w.afterUnlock = append(w.afterUnlock, func() { w.sender.config.Log.Warn(message, w.logArgs(args...)...) })
+}
+
+func (w *replicaWatch) inform(message string) {
+	w.afterUnlock = append(w.afterUnlock, func() { w.sender.config.Log.Info(message, w.logArgs()...) })
 }
 
 func (w *replicaWatch) logArgs(args ...any) []any {
@@ -163,223 +285,4 @@ func (w *replicaWatch) logArgs(args ...any) []any {
 		return args
 	}
 	return append(args, "primary", w.addr)
-}
-
-// restart has fn run after d, in place of what timer would have run.
-func (w *replicaWatch) restart(timer *time.Timer, d time.Duration, fn func(now time.Time)) *time.Timer {
-	stopTimer(timer)
-	return time.AfterFunc(d, func() { w.update(fn) })
-}
-
-func stopTimer(timer *time.Timer) {
-	if timer != nil {
-		timer.Stop()
-	}
-}
-
-func (w *replicaWatch) stop() {
-	w.stopped = true
-	w.closeLine()
-	stopTimer(w.nextRound)
-	stopTimer(w.graceTimer)
-}
-
-// inquire sends a plain command to the primary. An error reply that says "not this command" is
-// passed to then as an answer; err is for an outage.
-func (w *replicaWatch) inquire(now time.Time, r store.Request, then func(now time.Time, reply rueidis.RedisMessage, err error)) {
-	c := &Call{Request: r, watch: w}
-	c.Done = func(reply Reply, err error) {
-		w.update(func(now time.Time) { then(now, reply.Raw, err) })
-	}
-	s := w.sender
-	s.begin(c, now)
-	l := s.lanes[route{addr: w.addr}]
-	if l == nil || !w.counted || r.Acked {
-		s.enqueue(c, now)
-		return
-	}
-	// It is in no hurry, so it waits a moment for a pipeline to go with. One of its own could overlap
-	// a caller's, and rueidis would then keep the connection in its slower, concurrent mode for good.
-	l.passenger = c
-	s.pause(c, now.Add(sweepEvery))
-}
-
-// ask is inquire for a step of a round, which fails with it.
-func (w *replicaWatch) ask(now time.Time, words []string, then func(now time.Time, reply rueidis.RedisMessage)) {
-	w.inquire(now, store.Request{Keys: []string{w.key}, Args: words}, func(now time.Time, reply rueidis.RedisMessage, err error) {
-		if err != nil {
-			w.failRound(now, err)
-			return
-		}
-		then(now, reply)
-	})
-}
-
-func (w *replicaWatch) beginRound(now time.Time) {
-	if w.inRound {
-		return
-	}
-	w.inRound = true
-	w.underSentinel = w.sender.rdb.Mode() == rueidis.ClientModeSentinel // A client that connects in the background learns that late.
-	w.roundBegan = now
-	if !w.waitRefusedAt.IsZero() && now.Sub(w.waitRefusedAt) < retryWait {
-		w.endRound(now, census{})
-		return
-	}
-	w.takeCensus(now)
-}
-
-func (w *replicaWatch) takeCensus(now time.Time) {
-	if w.command == len(censusCommands) {
-		w.countByWait()
-		return
-	}
-	command := censusCommands[w.command]
-	w.ask(now, command.words, func(now time.Time, reply rueidis.RedisMessage) {
-		c, read := command.read(reply)
-		switch read {
-		case counted:
-			w.closeLine()
-			w.checkWait(now, c)
-		case notPrimary:
-			w.leaveReplica(now)
-		case inconclusive:
-			w.countByWait()
-		case unusable:
-			w.command++
-			w.takeCensus(now)
-		}
-	})
-}
-
-// leaveReplica ends a round that has reached a deposed primary. Only a write would otherwise make
-// the lane leave that server, and the writes may all be on the lane that waits for replicas.
-func (w *replicaWatch) leaveReplica(now time.Time) {
-	if l := w.sender.lanes[route{addr: w.addr}]; l != nil {
-		l.replace(l.shared)
-		l.dial(now)
-	}
-	w.sender.slots.Refresh()
-	// Writes need not be held back: the server refuses them.
-	w.counted = true
-	w.recountAfter = time.Time{}
-	w.scheduleRound(now)
-}
-
-// checkWait ends the round, once it is known whether the replica that it found can be waited for.
-func (w *replicaWatch) checkWait(now time.Time, c census) {
-	if c.connected == 0 || w.hasWait {
-		w.endRound(now, c)
-		return
-	}
-	w.ask(now, []string{"WAIT", "0", "0"}, func(now time.Time, reply rueidis.RedisMessage) {
-		refusal := reply.Error()
-		if refusal == nil {
-			w.hasWait = true
-			w.endRound(now, c)
-			return
-		}
-		w.warnOfRefusedWait(refusal)
-		w.doWithoutWait(now)
-	})
-}
-
-func (w *replicaWatch) warnOfRefusedWait(refusal error) {
-	if w.waitRefusedAt.IsZero() {
-		w.warn("rcoord: the server refuses WAIT, so writes do not wait for its replica, and a failover can undo them", "error", refusal)
-	}
-}
-
-func (w *replicaWatch) doWithoutWait(now time.Time) {
-	w.waitRefusedAt = now
-	w.replicas = replicas{underSentinel: w.underSentinel}
-	w.endRound(now, census{})
-}
-
-func (w *replicaWatch) endRound(now time.Time, c census) {
-	if c.id != w.id && w.sender.hasWatched(c.formerID) {
-		// It has just been promoted. Its replicas may be listed as in step while they are still paused.
-		c.proven = 0
-	}
-	w.count(w.roundBegan, now, c)
-	if w.connected > 0 && (w.silent() || w.onTrial) && !w.trying {
-		w.tryWrite(now)
-	}
-	w.scheduleRound(now)
-}
-
-func (w *replicaWatch) scheduleRound(now time.Time) {
-	w.inRound = false
-	w.countingByWait = false
-	period := censusWithout
-	switch {
-	case w.recounting():
-		period = 0
-	case w.connected > 0 || w.need(now) == Leaving:
-		period = censusWithReplica
-	}
-	w.nextRound = w.restart(w.nextRound, w.roundBegan.Add(period).Sub(now), w.beginRound)
-}
-
-// failRound ends a round that could not reach the primary. What was known stays as it is. If nothing
-// is, the writes that waited for this round fail as it did, and those that came later get a new one.
-func (w *replicaWatch) failRound(now time.Time, err error) {
-	if w.counted {
-		w.recountAfter = time.Time{} // The writes find out for themselves what is wrong.
-		w.scheduleRound(now)
-		return
-	}
-	w.inRound = false
-	w.countingByWait = false
-	for w.held.Due(w.roundBegan) {
-		c := w.held.Pop()
-		c.trouble = err
-		failed := giveUp(c)
-		w.after = append(w.after, func() { c.Done(failed.reply, failed.err) })
-	}
-	if w.held.Len() > 0 && !errors.Is(err, errs.ErrClosed) {
-		w.beginRound(now)
-		return
-	}
-	w.roundBegan = time.Time{} // The next write begins one.
-}
-
-// tryWrite sends a write that only a replica in step acknowledges. Its pipeline reports the outcome.
-func (w *replicaWatch) tryWrite(now time.Time) {
-	key := keys.Stem(w.key) + "replica-check"
-	trial := store.Request{Keys: []string{key}, Args: []string{"SET", key, "1", "PX", "1000"}, Acked: true}
-	w.trying = true
-	w.inquire(now, trial, func(now time.Time, _ rueidis.RedisMessage, _ error) {
-		w.trying = false
-		w.trialEnded(now)
-	})
-}
-
-// heard takes in what came of a Wait that was sent at a time.
-func (w *replicaWatch) heard(sent, now time.Time, f rediserr.Fault) {
-	switch {
-	case f.Err == nil:
-		w.answered(sent, f.Acknowledged)
-	case f.Cause != rediserr.Shortfall:
-	case f.Acknowledged > 0:
-		w.answered(sent, f.Acknowledged)
-		w.recountNow(sent, now, f.Acknowledged)
-	default:
-		w.unanswered(sent)
-		w.hasWait = false
-		if w.countingByWait && !w.recounting() {
-			// That census takes as long as the write did, and may yet show that the replica has disconnected.
-			w.recount(w.roundBegan, 0)
-		}
-	}
-}
-
-// recountNow follows a write that some replicas acknowledged, and others did not.
-func (w *replicaWatch) recountNow(sent, now time.Time, inStep int) {
-	alreadyKnown := w.recounting() || sent.Before(w.graceEnd()) || inStep >= w.expected(now)
-	if alreadyKnown || w.stopped {
-		return
-	}
-	w.recount(now, inStep)
-	w.beginRound(now)
 }

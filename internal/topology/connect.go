@@ -2,161 +2,148 @@ package topology
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/redis/rueidis"
 
-	"github.com/rcoord/rcoord/internal/lazyclient"
 	"github.com/rcoord/rcoord/internal/task"
 )
 
 const (
-	// firstTryGrace is how long Connect waits for its first connection before it doubts the pool.
-	firstTryGrace = 100 * time.Millisecond
+	// doubtPoolAfter is how long Connect waits for its first connection to answer, before it suspects
+	// that the pool's idle connections are dead.
+	doubtPoolAfter = 100 * time.Millisecond
 	// dialAgainAfter is how long a dial may hang before another is started.
 	dialAgainAfter = time.Second
-	// helloLimit is how long a connection has to say what its server is.
+	// helloLimit is how long a connection has to tell its server's role.
 	helloLimit = 6 * time.Second
 	// maxDials bounds the dials that Connect starts because the earlier ones hang.
 	maxDials = 6
-	// maxStale bounds the connections that it takes in all. It is the size of rueidis's pool.
-	maxStale = 1024
-	// pooled is more time than it takes to get an idle connection.
-	pooled = 10 * time.Millisecond
+	// maxTaken bounds the connections that it takes to get past the idle ones. It is the size of rueidis's pool.
+	maxTaken = 1024
+	// idleTakesUnder is more time than it takes to get an idle connection from the pool.
+	idleTakesUnder = 10 * time.Millisecond
 )
 
 // Conn is one of rueidis's dedicated connections. Call exactly one of Release and Close.
 type Conn struct {
 	rueidis.DedicatedClient
 	Release func()
-	Replica bool // as Connect found it
+	Replica bool // its server was a replica when Connect asked
 }
 
-// Node returns the client for the primary at addr, or nil on a Cluster if rueidis knows none.
-func Node(rdb rueidis.Client, addr string) rueidis.Client {
-	if rdb = lazyclient.Current(rdb); rdb.Mode() == rueidis.ClientModeCluster {
-		return rdb.Nodes()[addr]
-	}
-	return rdb
-}
-
-// Dedicate is rdb.Dedicate that heeds ctx while the pool is exhausted or dialling.
+// Dedicate is like rdb.Dedicate, but returns when ctx ends, even while the pool is exhausted or dialling.
 func Dedicate(ctx context.Context, rdb rueidis.Client) (Conn, error) {
-	lent := make(chan Conn)
+	taken := make(chan Conn)
 	go func() {
-		var line Conn
-		line.DedicatedClient, line.Release = rdb.Dedicate()
+		var conn Conn
+		conn.DedicatedClient, conn.Release = rdb.Dedicate()
 		select {
-		case lent <- line:
+		case taken <- conn:
 		case <-ctx.Done():
-			line.Release()
+			conn.Release()
 		}
 	}()
 	select {
-	case line := <-lent:
-		return line, nil
+	case conn := <-taken:
+		return conn, nil
 	case <-ctx.Done():
 		return Conn{}, ctx.Err()
 	}
 }
 
-// IsReplica asks with HELLO, which no ACL can forbid. It fails only if no reply comes: a server
-// that does not say counts as a primary.
-func IsReplica(ctx context.Context, b rueidis.Builder, via Doer) (bool, error) {
-	result := via.DoMulti(ctx, b.Arbitrary("HELLO").Build())[0]
-	return SaysReplica(result), result.NonRedisError()
-}
-
-func SaysReplica(hello rueidis.RedisResult) bool {
-	fields, _ := hello.AsMap()
-	role := fields["role"]
-	name, _ := role.ToString()
-	return name == "replica" || name == "slave"
-}
-
-// trial is what came of trying one connection.
-type trial struct {
-	Conn
-	stale bool // it was idle in the pool, and leads to a replica
-	err   error
-}
-
-// Connect returns a connection that answers. After an address has moved, the pool's idle ones lead
-// to a server that is dead or deposed, and a dial may hang. So it does not wait for one to fail
-// before it tries the next.
+// Connect returns a dedicated connection that has just answered. After an address has moved to another
+// server, the pool's idle connections lead to one that is dead or deposed, and a dial may hang. So Connect
+// does not wait for one connection to fail before it tries the next.
 func Connect(ctx context.Context, node rueidis.Client) (Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	trials, taken := make(chan trial), make(chan struct{}, 1)
-	var next <-chan struct{} // taken, once the pool is in doubt
-	doubt, hanging := time.After(firstTryGrace), time.Tick(dialAgainAfter)
-	go try(ctx, node, taken, trials)
-	for tries, dials := 1, 1; ; {
+	search := connSearch{node: node, tookIdle: make(chan struct{}, 1), candidates: make(chan candidate)}
+	doubtPool := time.After(doubtPoolAfter)
+	dialAgain := time.Tick(dialAgainAfter)
+	// This is nil until the pool is in doubt. From then on, each idle connection that is taken starts
+	// another try, until the pool has no idle ones left and has to dial.
+	var tookIdle <-chan struct{}
+	taken := 1
+	dials := 1
+	go search.try(ctx)
+	for {
 		select {
-		case <-doubt:
-			next = taken
-		case <-next:
-			if tries++; tries <= maxStale {
-				go try(ctx, node, taken, trials)
+		case <-doubtPool:
+			tookIdle = search.tookIdle
+		case <-tookIdle:
+			taken++
+			if taken <= maxTaken {
+				go search.try(ctx)
 			}
-		case <-hanging:
-			if dials++; dials <= maxDials {
-				go try(ctx, node, taken, trials)
+		case <-dialAgain:
+			dials++
+			if dials <= maxDials {
+				go search.try(ctx)
 			}
-		case t := <-trials:
-			if !t.stale || tries > maxStale {
-				return t.Conn, t.err
+		case c := <-search.candidates:
+			if !c.stale || taken > maxTaken {
+				return c.conn, c.err
 			}
-			go t.Close()
-			next = taken
+			go c.conn.Close()
+			tookIdle = search.tookIdle
 		case <-ctx.Done():
 			return Conn{}, ctx.Err()
 		}
 	}
 }
 
-// try signals taken if it got its connection at once.
-func try(ctx context.Context, node rueidis.Client, taken chan struct{}, trials chan<- trial) {
+// connSearch is what the tries of one Connect share.
+type connSearch struct {
+	node       rueidis.Client
+	tookIdle   chan struct{} // signalled when a try got its connection at once
+	candidates chan candidate
+}
+
+// candidate is what came of trying one connection.
+type candidate struct {
+	conn  Conn
+	stale bool // it was idle in the pool and leads to a replica, so a new one may lead elsewhere
+	err   error
+}
+
+// try takes one connection, checks it, and offers it to Connect. If Connect has returned, it gives the
+// connection up.
+func (s connSearch) try(ctx context.Context) {
 	began := time.Now()
-	line, err := Dedicate(ctx, node)
+	conn, err := Dedicate(ctx, s.node)
 	if err != nil {
 		return
 	}
-	lent := time.Now()
-	if lent.Sub(began) < pooled {
-		task.Signal(taken)
+	timeToTake := time.Since(began)
+	if timeToTake < idleTakesUnder {
+		task.Signal(s.tookIdle)
 	}
-	t, answered := task.Await(ctx, func() trial {
-		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), helloLimit)
-		defer cancel()
-		t := trial{Conn: line}
-		t.Replica, t.err = IsReplica(limit, line.B(), line)
-		// A dial takes a round trip at least.
-		t.stale = t.Replica && lent.Sub(began) < min(time.Since(lent)/2, pooled)
-		return t
-	})
-	if !answered || t.err != nil {
-		go line.Close() // It takes a second on a silent link.
+	c, checked := task.Await(ctx, func() candidate { return check(ctx, conn, timeToTake) })
+	if !checked || c.err != nil {
+		go conn.Close() // Closing takes a second if the server is silent.
 	}
-	if answered {
-		select {
-		case trials <- t:
-		case <-ctx.Done():
-			if t.err == nil {
-				line.Release()
-			}
+	if !checked {
+		return
+	}
+	select {
+	case s.candidates <- c:
+	case <-ctx.Done():
+		if c.err == nil {
+			conn.Release()
 		}
 	}
 }
 
-// What can be wrong with the way to a primary.
-var (
-	ErrNoPrimary = errors.New("the slot's primary is not known yet")
-	ErrDeposed   = errors.New("the server is no longer the primary")
-)
-
-// Doer is a way to send commands: a Conn, or a client's shared connections.
-type Doer interface {
-	DoMulti(context.Context, ...rueidis.Completed) []rueidis.RedisResult
+// check asks a connection's server for its role.
+func check(ctx context.Context, conn Conn, timeToTake time.Duration) candidate {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), helloLimit)
+	defer cancel()
+	isReplica, err := IsReplica(ctx, conn.B(), conn)
+	conn.Replica = isReplica
+	// A dial takes at least a round trip, so a connection that came much faster was idle in the pool.
+	roundTrip := time.Since(began)
+	wasIdle := timeToTake < min(roundTrip/2, idleTakesUnder)
+	return candidate{conn: conn, stale: isReplica && wasIdle, err: err}
 }
