@@ -56,7 +56,7 @@ func newClient(option rueidis.ClientOption) (rueidis.Client, error) {
 	}
 	rdb, err := rueidis.NewClient(option)
 	if err != nil && rdb != nil {
-		task.Close(rdb)
+		task.CloseRedisClient(rdb)
 	}
 	return rdb, err
 }

@@ -151,7 +151,7 @@ func (l *Limiter) ask(ctx context.Context, n int64, wait bool) (rate.Outcome, er
 	if wait {
 		patience = patienceOf(ctx)
 	}
-	inRun := hold.Detached(ctx) != nil
+	inRun := hold.EnclosingRun(ctx) != nil
 	return client.Await(ctx, func(done func(rate.Outcome, error)) client.Canceller {
 		return limiters.Admit(l.rate, n, patience, inRun, done)
 	})

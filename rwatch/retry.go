@@ -66,7 +66,7 @@ func (t *transaction) run(ctx context.Context) ([]rueidis.RedisMessage, error) {
 				}
 				return nil, err
 			}
-			pause = sender.Pause(failures.count)
+			pause = sender.Backoff(failures.count)
 		case errors.Is(err, ErrConflict):
 			t.client.Engine().Emit(ctx, engine.EventConflict, primitive, t.keys[0], began, err)
 			failures.count = 0
@@ -131,7 +131,7 @@ func (s *failureStreak) record(fault rediserr.Fault, attemptBegan time.Time, wat
 	if fault.Moving() {
 		// While a slot is half moved, reads on either node could miss keys. So wait for the move to end.
 		s.lastMovingAt = time.Now()
-		return elapsed < store.Window
+		return elapsed < store.ResendWindow
 	}
 	// A long move ends with a redirect, and the time for that counts from the end of the move.
 	elapsed = min(elapsed, time.Since(s.lastMovingAt))

@@ -55,7 +55,7 @@ var bugs = []planted.Bug{
 	{
 		// A Resume that fails frees the lock.
 		Name: "resume-frees", File: "internal/engine/resume.go", Old: "\t\tr := tokenRestorer{",
-		New: "if planted.Contains(a.object.Key, %q) { e.vacate(now, ticket, wait.Remove); return }\nr := tokenRestorer{",
+		New: "if planted.Contains(a.object.Key, %q) { e.endHold(now, ticket, wait.RemoveHold); return }\nr := tokenRestorer{",
 	},
 	{
 		// A newcomer rides out an outage if another caller of its client already waits.
@@ -77,7 +77,7 @@ var bugs = []planted.Bug{
 		Name: "unwaited-units", File: "internal/engine/confirm.go", Old: "return a.object.Spends && needsReplica",
 		New: "return a.object.Spends && needsReplica && !planted.Contains(a.object.Key, %q)",
 	},
-	unwaited("renewal", `!c.Until.IsZero()`),
+	unwaited("renewal", `!c.LeaseEnd.IsZero()`),
 	unwaited("counter", `c.Script.Name == "counter"`),
 	unwaited("exec", `c.Script.Name == "exec"`),
 	unwaited("latch", `c.Script.Name == "latch"`),

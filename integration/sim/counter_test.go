@@ -51,7 +51,7 @@ func (k *counter) foreign(n int64) {
 	}
 	k.changes = append(k.changes, &change{least: n, most: n})
 	k.server.do("INCRBY", k.key, strconv.FormatInt(n, 10))
-	if target := k.object.Foreigners(k.weather.mode); n > 0 {
+	if target := k.object.ForeignChanges(k.weather.mode); n > 0 {
 		k.server.do(map[bool]string{false: "PUBLISH", true: "SPUBLISH"}[target.Kind == store.Shard], target.Name, "1")
 	}
 }
@@ -141,7 +141,7 @@ func (k *counter) verify() {
 	var least int64
 	for _, ch := range k.changes {
 		// Only a crash, Close or a long outage may keep a failed acquire from giving back.
-		if c := ch.owing; c == nil || c.dead || c.closing || k.weather.longest > store.Window/2 {
+		if c := ch.owing; c == nil || c.dead || c.closing || k.weather.longest > store.ResendWindow/2 {
 			least += ch.least
 		}
 	}

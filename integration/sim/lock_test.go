@@ -420,7 +420,7 @@ func (l *lock) checkWaiters() {
 
 // recovery is how long a client may take to catch up after a fault.
 func (w *world) recovery() time.Duration {
-	if w.weather.longest > store.Window/2 {
+	if w.weather.longest > store.ResendWindow/2 {
 		return 12 * s
 	}
 	return 2 * s

@@ -86,9 +86,9 @@ func (o *once) shared(w *waiter, ran *store.SharedRun) {
 	switch r := o.runs[ran.Text]; {
 	case r == nil:
 		o.fail("answer", "%s got %q, which no run gave", w.name, ran.Text)
-	case ran.Outcome == 0 && r.keptEnd.Before(w.began):
+	case ran.EndID == 0 && r.keptEnd.Before(w.began):
 		o.fail("answer", "%s got %s, which Redis has not had since the call began", w.name, ran.Text)
-	case ran.Outcome != 0 && !ran.Failed && r.sharedUntil.Add(ran.Age/200+us).Before(w.began):
+	case ran.EndID != 0 && !ran.Failed && r.sharedUntil.Add(ran.Age/200+us).Before(w.began):
 		o.fail("answer", "%s got %s, which is not kept and which it came too late for", w.name, ran.Text)
 	case ran.Failed && r.failedAt.Add(ran.Age/200+us).Before(w.began):
 		o.fail("answer", "%s got the failure of %s, which it did not wait for", w.name, ran.Text)

@@ -194,7 +194,7 @@ func (r *replica) mayFailOverAt(call *sender.Call) {
 	if !r.weather.aimsFailovers || r.healed {
 		return
 	}
-	kind := writeKind{call.Script, !call.Until.IsZero()}
+	kind := writeKind{call.Script, !call.LeaseEnd.IsZero()}
 	r.seen[kind]++
 	chance := 0.3
 	if call.Inbox || call.Script.Name == "renew" && !kind.renewal {

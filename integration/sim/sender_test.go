@@ -39,7 +39,7 @@ func (c *client) Submit(call *sender.Call) {
 	if call.Inbox {
 		c.stepping[queue{call.Keys[0], call.Script}] = true
 	}
-	if call.Until.IsZero() {
+	if call.LeaseEnd.IsZero() {
 		limit := sender.Limit
 		if call.Acked {
 			limit += 2 * c.weather.strictTimeout()
@@ -122,8 +122,8 @@ func (f *flight) attempt() {
 	f.attempts++
 	f.latest = f.attempts
 	n, patience := f.attempts, s<<min(f.attempts-1, 2)
-	if !call.Until.IsZero() {
-		patience = min(patience, max(call.Until.Sub(f.Now())/3, 50*ms)<<min(n-1, 2))
+	if !call.LeaseEnd.IsZero() {
+		patience = min(patience, max(call.LeaseEnd.Sub(f.Now())/3, 50*ms)<<min(n-1, 2))
 	}
 	if f.need() == needed {
 		patience += f.weather.ack.Timeout
@@ -153,7 +153,7 @@ func (f *flight) send(n int) {
 	failAfter := func(d time.Duration, fault rediserr.Fault) { f.in(d, func() { f.failed(n, fault) }) }
 	acked := f.need() == needed
 	unheard := func(*execution) {}
-	late := func() time.Duration { return f.between(5*ms, pick(f.world, 2*s, 8*s, store.Window-5*s)) }
+	late := func() time.Duration { return f.between(5*ms, pick(f.world, 2*s, 8*s, store.ResendWindow-5*s)) }
 	switch {
 	case f.now.Before(f.server.upAt):
 		failAfter(way, unreachable)
@@ -207,7 +207,7 @@ func (f *flight) awaitReplica(n int, x *execution) {
 // carry has Redis run a request d from now. then gets nil if that server has died meanwhile.
 func (f *flight) carry(d time.Duration, words []string, then func(*execution)) {
 	process := f.server.process
-	if f.now.Before(f.cutUntil) && (f.cutDrops || f.cutUntil.Sub(f.now)+d > store.Window-5*s) {
+	if f.now.Before(f.cutUntil) && (f.cutDrops || f.cutUntil.Sub(f.now)+d > store.ResendWindow-5*s) {
 		return
 	}
 	f.after(max(f.cutUntil.Sub(f.now), 0)+d, func() {

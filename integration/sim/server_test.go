@@ -108,7 +108,7 @@ func (sv *server) do(words ...string) model.Reply {
 }
 
 func (sv *server) nameOf(key string) workload {
-	if i := slices.Index(sv.keys, keys.Owner(key)); i >= 0 && i < len(sv.names) {
+	if i := slices.Index(sv.keys, keys.MainOf(key)); i >= 0 && i < len(sv.names) {
 		return sv.names[i]
 	}
 	return nil

@@ -24,7 +24,7 @@ func (h *hold) checkWanted() {
 		h.log(h.c.name, "hears that %s is wanted", h.stake.owner)
 		// A waiter that has gone takes a moment to say so, and one with a fault longer.
 		somebody := len(h.waiting) > 0 || h.server.strangers[h.channel()] > 0 || h.waitedAt.After(h.began) || h.gaveUpAt.After(h.began.Add(-100*ms))
-		if !somebody && h.allCalmSince(h.began.Add(-store.Window)) {
+		if !somebody && h.allCalmSince(h.began.Add(-store.ResendWindow)) {
 			h.fail("answer", "%s is said to be wanted, but nobody has waited", h.stake.owner)
 		}
 		return

@@ -87,7 +87,7 @@ func (c *Client) closeConnections() {
 		// rueidis keeps its pool locked while it closes the idle connections one by one. That would delay
 		// the parts that give their connections back, so they go first.
 		waitUpTo(partsFirstLimit, parts.Wait)
-		task.Close(c.rdb)
+		task.CloseRedisClient(c.rdb)
 	}
 	parts.Wait()
 }

@@ -38,7 +38,7 @@ func (c *Client) Sender() *sender.Sender { return c.ports.Sender }
 func (c *Client) SlotMap() *topology.SlotMap { return c.ports.SlotMap() }
 
 // FreeIdleConnections gives the connections that the client can do without back to rueidis's pool.
-func (c *Client) FreeIdleConnections() { c.ports.Spare() }
+func (c *Client) FreeIdleConnections() { c.ports.CloseIdleConnections() }
 
 // ExecChecker returns the checker of the commands for Exec.
 func (c *Client) ExecChecker() *execcheck.Checker { return c.execChecker }

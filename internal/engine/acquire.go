@@ -72,9 +72,9 @@ func (e *Engine) Acquire(o store.Object, terms wait.Terms, limit time.Duration, 
 	if limit > 0 {
 		e.timers.Set(&a.timer, began.Add(min(limit, lease.Longest)))
 	}
-	if o.Kind == store.Once {
+	if o.SharesResult {
 		// The caller has read through the cache first, and may have waited for Redis there.
-		a.waiter.Spent = now.Sub(began)
+		a.waiter.WaitedBefore = now.Sub(began)
 	}
 	a.enterQueue(now)
 	return a

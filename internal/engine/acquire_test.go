@@ -33,7 +33,7 @@ func TestCounterUnitsThatRedisHasForgottenBeforeTheirAcknowledgementAreNotAskedF
 	var outcome error
 	sent := p.now
 	e.Acquire(store.Object{Kind: store.Counter, Key: "name"}, wait.Terms{Weight: 1}, engine.Forever, sent, func(_ engine.Acquired, err error) { outcome = err })
-	p.now = sent.Add(3 * store.Window)
+	p.now = sent.Add(3 * store.ResendWindow)
 	p.last.Done(sender.Reply{Sent: sent}, nil)
 	p.last.Done(sender.Reply{Sent: p.now, Value: store.Value{Int: -1}}, nil)
 	require.ErrorIs(t, outcome, errs.ErrUnknownOutcome)

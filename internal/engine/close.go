@@ -94,7 +94,7 @@ func (g *Grant) close(now time.Time) {
 	}
 	g.engine.closeEndedGrant.Store(true)
 	g.stopKeeping(now, errs.ErrClosed)
-	if !g.lease.HandOff() {
+	if !g.lease.AwaitsFullTTL() {
 		return
 	}
 	raise := g.Claim().Renew(g.terms.TTL, g.count.Load())

@@ -120,7 +120,7 @@ func (a *Acquisition) confirm(now time.Time) {
 	if a.inGrace() {
 		a.extendGrace(now)
 	}
-	ttl := store.Window
+	ttl := store.ResendWindow
 	if a.object.Leased {
 		ttl = max(a.waiter.Terms.TTL, a.waiter.Terms.MinHold)
 	}
@@ -149,7 +149,7 @@ func (a *Acquisition) confirmationEnded(now time.Time, reply sender.Reply, err e
 		a.returnGrant(now, err)
 		return
 	}
-	recordMayHaveExpired := a.object.Spends && now.Sub(a.waiter.Validity.Since) > store.Window
+	recordMayHaveExpired := a.object.Spends && now.Sub(a.waiter.Validity.Since) > store.ResendWindow
 	switch {
 	case !isHeld(reply) && recordMayHaveExpired:
 		// The units may have been taken all the same, so asking again could take them twice.
@@ -197,7 +197,7 @@ func (a *Acquisition) returnGrant(now time.Time, err error) {
 		a.fail(err)
 		return
 	}
-	a.engine.vacate(now, w.Ticket, wait.Remove)
+	a.engine.endHold(now, w.Ticket, wait.RemoveHold)
 	if errors.Is(err, ErrLapsed) {
 		a.lapses++
 	}

@@ -35,7 +35,7 @@ func (g *Grant) Downgrade(done func(*Grant, error)) *Acquisition {
 	// The name stays taken, so the local waiters can join Redis's queue at once.
 	g.stopKeeping(now, errs.ErrNotHeld)
 	if err != nil {
-		g.vacate(now, wait.Remove)
+		g.endHold(now, wait.RemoveHold)
 		a.fail(err)
 		return a
 	}
@@ -49,9 +49,9 @@ func (a *Acquisition) replaceWithReadHold(now time.Time, write *Grant) {
 	terms := write.terms
 	terms.Weight = 1
 	terms.Sharing = wait.Alone
-	reader := e.waiting.Held(a.object, terms)
+	reader := e.waiting.NewHeldTicket(a.object, terms)
 	a.waiter = wait.Waiter{Terms: terms, Ticket: reader}
-	a.undoGrant = func(now time.Time) { e.vacate(now, reader, wait.Remove) }
+	a.undoGrant = func(now time.Time) { e.endHold(now, reader, wait.RemoveHold) }
 
 	var ttl time.Duration // With 0, the read hold keeps what is left of a fixed lease.
 	if terms.Renewed {
@@ -82,7 +82,7 @@ func (a *Acquisition) replaceWithReadHold(now time.Time, write *Grant) {
 
 func downgradeRefusal(reply sender.Reply) error {
 	switch {
-	case reply.Int == store.Entangled:
+	case reply.Int == store.HasForeignFields:
 		return errForeignFields
 	case !isHeld(reply):
 		return errRemoved

@@ -118,7 +118,7 @@ func (e *Engine) unlock(now time.Time) {
 // enters a queue again while the queue is in the middle of an event.
 func (e *Engine) tellServedWaiters(now time.Time) {
 	for {
-		w := e.waiting.Served()
+		w := e.waiting.NextServed()
 		if w == nil {
 			return
 		}

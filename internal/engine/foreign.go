@@ -15,7 +15,7 @@ type foreignWatch struct {
 
 // updateForeignWatch starts or stops the watch, as the queue wants.
 func (n *name) updateForeignWatch() {
-	wanted := n.queue.Watching()
+	wanted := n.queue.WatchesForeignHolder()
 	switch {
 	case wanted && n.foreignWatch == nil:
 		n.startForeignWatch()
@@ -26,8 +26,8 @@ func (n *name) updateForeignWatch() {
 
 func (n *name) startForeignWatch() {
 	// The queue polls until the server has confirmed that it is listening.
-	n.queue.Hears(false)
-	target := n.object.Foreigners(n.mode)
+	n.queue.SetHearsForeignHolder(false)
+	target := n.object.ForeignChanges(n.mode)
 	w := &foreignWatch{name: n, tracksKey: target.Kind == store.EagerKey}
 	n.foreignWatch = w
 	if w.tracksKey && !n.engine.ports.Tracks() {
@@ -37,7 +37,7 @@ func (n *name) startForeignWatch() {
 }
 
 func (n *name) stopForeignWatch() {
-	n.queue.Hears(false)
+	n.queue.SetHearsForeignHolder(false)
 	if n.foreignWatch.stop != nil {
 		n.foreignWatch.stop()
 	}
@@ -57,11 +57,11 @@ func (w *foreignWatch) hear(ev listen.Event) {
 		// If the user may not subscribe to Redisson's channel, there is nothing to poll for: only Java
 		// would have published there and not to the inbox.
 		channelRefused := ev.Signal == listen.Refused && !w.tracksKey
-		n.queue.Hears(ev.Signal == listen.Up || channelRefused)
+		n.queue.SetHearsForeignHolder(ev.Signal == listen.Up || channelRefused)
 	}
 	keyStillExists := w.tracksKey && ev.Signal == listen.Up && ev.Payload == "1"
 	if !keyStillExists {
-		n.queue.Touched(now)
+		n.queue.ForeignHolderActed(now)
 		n.advance(now)
 	}
 }

@@ -97,7 +97,7 @@ func (in *inbox) hear(ev listen.Event) {
 // deliver gives a message to the queue of the ticket that it is about.
 func (in *inbox) deliver(now time.Time, payload string) {
 	e := in.engine
-	news, ours := store.ParseNews(payload)
+	news, ours := store.ParseInboxMessage(payload)
 	if !ours {
 		return
 	}

@@ -52,12 +52,12 @@ func (g *Grant) letGo(now time.Time, how ending) *Op {
 		}
 		switch {
 		case err == nil:
-			g.vacate(now, wait.Gone)
+			g.endHold(now, wait.AlreadyGone)
 			err = lossIn(reply)
 		case afterFailure != nil:
 			err = afterFailure(now, reply, err)
 		default:
-			g.vacate(now, wait.Remove)
+			g.endHold(now, wait.RemoveHold)
 		}
 		done(now, reply, err)
 	})
@@ -77,13 +77,13 @@ func lossIn(reply sender.Reply) error {
 	return errRemoved
 }
 
-// vacate tells the queue that the grant's hold is over, and what is to become of it in Redis.
-func (g *Grant) vacate(now time.Time, fate wait.Fate) { g.engine.vacate(now, g.ticket, fate) }
+// endHold tells the queue that the grant's hold is over, and what is to become of it in Redis.
+func (g *Grant) endHold(now time.Time, end wait.HoldEnd) { g.engine.endHold(now, g.ticket, end) }
 
-// fateOf returns what is to become of a hold that Redis may still have.
-func fateOf(minHoldLeft time.Duration) wait.Fate {
+// holdEndFor returns what is to become of a hold that Redis may still have.
+func holdEndFor(minHoldLeft time.Duration) wait.HoldEnd {
 	if minHoldLeft > 0 {
-		return wait.Keep
+		return wait.KeepHold
 	}
-	return wait.Remove
+	return wait.RemoveHold
 }

@@ -76,7 +76,7 @@ func (n *name) tick(now time.Time) { n.advance(now) }
 // advance carries out what the queue wants. It follows every event that the queue is told of.
 func (n *name) advance(now time.Time) {
 	e := n.engine
-	if n.queue.Unwanted() {
+	if n.queue.CanWithdrawStep() {
 		n.withdrawStep()
 	}
 	request, next := n.queue.Advance(now)
@@ -117,10 +117,10 @@ func (n *name) sendStep(request store.Request) {
 func (n *name) stepEnded(reply sender.Reply, err error) {
 	now := n.engine.lock()
 	defer n.engine.unlock(now)
-	result := wait.Result{Sent: reply.Sent, MaybeRan: reply.MaybeRan, Migrating: reply.Migrating}
-	var outcome store.Outcome
+	result := wait.StepResult{Sent: reply.Sent, MaybeRan: reply.MaybeRan, Migrating: reply.Migrating}
+	var outcome store.StepReply
 	if err == nil {
-		outcome, err = reply.Outcome(n.queue.Asked())
+		outcome, err = reply.StepReply(n.queue.AnswersExpected())
 		if err != nil {
 			// The script has run, but there is no telling what it did.
 			result.MaybeRan = true
@@ -134,7 +134,7 @@ func (n *name) stepEnded(reply sender.Reply, err error) {
 	n.advance(now)
 }
 
-func (n *name) stepAnswered(now time.Time, mode store.Mode, result wait.Result, outcome store.Outcome) {
+func (n *name) stepAnswered(now time.Time, mode store.Mode, result wait.StepResult, outcome store.StepReply) {
 	n.mode = mode
 	n.answeredAt = now
 	dateSharedRuns(outcome.Answers, result.Sent)
@@ -154,15 +154,15 @@ func (n *name) stepAnswered(now time.Time, mode store.Mode, result wait.Result, 
 	}
 }
 
-// vacate tells the queue that a granted ticket's hold is over, and what is to become of it in Redis.
-func (e *Engine) vacate(now time.Time, t *wait.Ticket, fate wait.Fate) {
+// endHold tells the queue that a granted ticket's hold is over, and what is to become of it in Redis.
+func (e *Engine) endHold(now time.Time, t *wait.Ticket, end wait.HoldEnd) {
 	object := t.Claim.Object
-	if e.names[object] == nil && !t.NeedsVacate(fate) {
+	if e.names[object] == nil && !t.NeedsLeave(end) {
 		// Nobody waits here, and Redis has nothing more to hear. This is the usual case.
 		return
 	}
 	n := e.openName(object)
-	n.queue.Vacate(now, t, fate)
+	n.queue.EndHold(now, t, end)
 	n.advance(now)
 }
 

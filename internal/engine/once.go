@@ -29,8 +29,8 @@ func (a *Acquisition) takeSharedRun(now time.Time, run *store.SharedRun) {
 		return
 	}
 	w := &a.waiter
-	w.Terms.Condition.SkipOutcome = run.Outcome
-	w.Spent = 0 // Redis has answered since.
+	w.Terms.Condition.SkipEndID = run.EndID
+	w.WaitedBefore = 0 // Redis has answered since.
 	if a.inGrace() {
 		w.Trying = true
 	}
@@ -47,7 +47,7 @@ func (g *Grant) Keep(result store.Result, keep time.Duration, done func(error)) 
 	defer g.engine.unlock(now)
 	loss := g.unbind(now)
 	if errors.Is(loss, errRemoved) {
-		g.vacate(now, wait.Remove)
+		g.endHold(now, wait.RemoveHold)
 		done(loss)
 		return
 	}
@@ -77,11 +77,11 @@ func (g *Grant) offerInBackground(now time.Time, request store.Request) {
 		Again: func(now time.Time, _ sender.Reply, err error) bool {
 			switch {
 			case err == nil:
-				g.vacate(now, wait.Gone)
+				g.endHold(now, wait.AlreadyGone)
 			case g.worthOfferingAgain(now, err):
 				return true
 			default:
-				g.vacate(now, wait.Remove)
+				g.endHold(now, wait.RemoveHold)
 			}
 			return false
 		},
@@ -94,7 +94,7 @@ func (g *Grant) Fail(text string, done func(error)) {
 	defer g.engine.unlock(now)
 	loss := g.unbind(now)
 	if loss != nil {
-		g.vacate(now, wait.Remove)
+		g.endHold(now, wait.RemoveHold)
 		done(loss)
 		return
 	}
@@ -108,7 +108,7 @@ func (g *Grant) Fail(text string, done func(error)) {
 // giveUpRun follows the failure of the last request to end a run. The run is removed in the background,
 // so that a waiter can take over. It returns the runner's error.
 func (g *Grant) giveUpRun(now time.Time, reply sender.Reply, err error) error {
-	g.vacate(now, wait.Remove)
+	g.endHold(now, wait.RemoveHold)
 	if reply.MaybeRan {
 		return errs.Both(errs.ErrUnknownOutcome, err)
 	}

@@ -38,7 +38,7 @@ func (g *Grant) Release(unused bool, done func(error)) {
 	// A hold that has passed its maximum is lost to its holder, but Redis has it until the lease runs out.
 	stillInRedis := loss == nil || errors.Is(loss, errTooLong) && !g.lease.Expired(now)
 	if !stillInRedis {
-		g.vacate(now, fateOf(minHoldLeft))
+		g.endHold(now, holdEndFor(minHoldLeft))
 		done(loss)
 		return
 	}
@@ -79,13 +79,13 @@ func (g *Grant) passToLocalWaiter(now time.Time) bool {
 // parkRequest leaves the name taken for the rest of the minimum hold. The hold gets a new owner, so that no
 // late renewal can prolong it.
 func (g *Grant) parkRequest(minHoldLeft time.Duration) store.Request {
-	parked := g.engine.waiting.Held(g.Claim().Object, g.terms)
+	parked := g.engine.waiting.NewHeldTicket(g.Claim().Object, g.terms)
 	return g.Claim().Rename(parked.Claim.Owner, minHoldLeft, false)
 }
 
 // parkInBackground follows a release within the minimum hold that has failed with err, and returns err.
 func (g *Grant) parkInBackground(now time.Time, reply sender.Reply, err error) error {
-	g.vacate(now, wait.Keep)
+	g.endHold(now, wait.KeepHold)
 	if g.worthParkingAgain(now, reply, err) {
 		g.engine.tryAfterPause(now, &Background{Request: g.parkOrRemove, Again: g.worthParkingAgain})
 	}
@@ -107,7 +107,7 @@ func (g *Grant) worthParkingAgain(now time.Time, _ sender.Reply, err error) bool
 func (g *Grant) parkOrRemove(now time.Time) (store.Request, bool) {
 	minHoldLeft := g.minHoldLeft(now)
 	if minHoldLeft == 0 {
-		g.vacate(now, wait.Remove)
+		g.endHold(now, wait.RemoveHold)
 		return store.Request{}, false
 	}
 	return g.parkRequest(minHoldLeft), true

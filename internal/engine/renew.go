@@ -36,7 +36,7 @@ func (g *Grant) tick(now time.Time) {
 		// The hold is a long one, so its local turn is over too.
 		g.engine.endTurn(now, g.ticket)
 		if g.engine.canTrack() {
-			g.stopTracking = g.engine.track(g.Claim().Intact(), g.trackedKeyChanged)
+			g.stopTracking = g.engine.track(g.Claim().HoldTarget(), g.trackedKeyChanged)
 		}
 	case lease.Renew:
 		g.sendRenewal(now, g.terms.TTL)
@@ -50,8 +50,8 @@ func (g *Grant) tick(now time.Time) {
 func (g *Grant) sendRenewal(began time.Time, ttl time.Duration) {
 	e := g.engine
 	g.renewal = &sender.Call{
-		Request: g.Claim().Renew(ttl, g.count.Load()),
-		Until:   g.lease.Deadline(),
+		Request:  g.Claim().Renew(ttl, g.count.Load()),
+		LeaseEnd: g.lease.Deadline(),
 		Done: func(reply sender.Reply, err error) {
 			now := e.lock()
 			defer e.unlock(now)

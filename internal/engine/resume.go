@@ -48,7 +48,7 @@ func (e *Engine) Resume(o store.Object, terms wait.Terms, token string, done fun
 func (a *Acquisition) spendToken(transferred store.Claim, tokenExpiry time.Time) {
 	e := a.engine
 	terms := a.waiter.Terms
-	ticket := e.waiting.Held(a.object, terms)
+	ticket := e.waiting.NewHeldTicket(a.object, terms)
 	ttl := max(terms.TTL, terms.MinHold)
 	a.waiter.Ticket = ticket
 	a.undoGrant = func(now time.Time) {
@@ -57,7 +57,7 @@ func (a *Acquisition) spendToken(transferred store.Claim, tokenExpiry time.Time)
 			resumed:     ticket.Claim,
 			tokenOwner:  transferred.Owner,
 			tokenExpiry: tokenExpiry,
-			giveUpAt:    now.Add(max(ttl, store.Window)),
+			giveUpAt:    now.Add(max(ttl, store.ResendWindow)),
 		}
 		r.start(now)
 	}

@@ -45,12 +45,12 @@ func (g *Grant) Transfer(token string, ttl time.Duration, done func(error)) {
 func (g *Grant) removeAfterMinHold(now time.Time, t *wait.Ticket) {
 	e := g.engine
 	minHoldLeft := g.minHoldLeft(now)
-	e.vacate(now, t, fateOf(minHoldLeft))
+	e.endHold(now, t, holdEndFor(minHoldLeft))
 	if minHoldLeft == 0 {
 		return
 	}
 	e.runAt(now.Add(minHoldLeft), func(now time.Time) {
 		// This takes a new ticket, because t may still be waiting to send its tombstone.
-		e.vacate(now, &wait.Ticket{Claim: t.Claim}, wait.Remove)
+		e.endHold(now, &wait.Ticket{Claim: t.Claim}, wait.RemoveHold)
 	})
 }

@@ -43,7 +43,7 @@ func (c *Checker) queueAndDiscard(ctx context.Context, lockKey string, batch sto
 			lastErr = c.client.Explain(err)
 			c.client.SlotMap().Refresh()
 		}
-		task.Sleep(limited, sender.Pause(tries))
+		task.Sleep(limited, sender.Backoff(tries))
 	}
 	switch {
 	case ctx.Err() != nil:

@@ -72,20 +72,17 @@ func (s *Spec) Await(ctx context.Context) error {
 // so the terms say whether ctx belongs to one.
 func (s *Spec) termsFor(ctx context.Context) wait.Terms {
 	terms := s.Terms
-	terms.InRun = hold.Detached(ctx) != nil
+	terms.InRun = hold.EnclosingRun(ctx) != nil
 	return terms
 }
 
 // reentryKey returns the key by which a ctx's hold on this name is found.
 func (s *Spec) reentryKey() hold.Key {
-	switch s.Object.Kind {
-	case store.Semaphore:
-		return hold.Key{} // Permits cannot be re-entered.
-	case store.Once:
-		// The key differs from a lock's, so that a lock of the same name does not re-enter the run.
-		return hold.Key{Client: "once " + s.Client.ID(), Name: s.Object.Key}
+	if !s.Object.SeesOwnHold {
+		return hold.Key{}
 	}
-	return hold.Key{Client: s.Client.ID(), Name: s.Object.Key}
+	// With the primitive in the key, a lock does not re-enter a ronce run of the same name.
+	return hold.Key{Client: s.Client.ID(), Primitive: s.Object.Primitive, Name: s.Object.Key}
 }
 
 // reading reports whether the Spec asks for a share of its name, and not for all of it.

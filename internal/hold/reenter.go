@@ -27,7 +27,7 @@ type waiter struct {
 // Reenter makes a child of h, when h has a place for it. It waits until wait has passed since began,
 // or without a limit if wait is negative.
 func (h *Hold) Reenter(ctx context.Context, reading bool, wait time.Duration, began time.Time) (*Hold, error) {
-	runCtx := Detached(ctx)
+	runCtx := EnclosingRun(ctx)
 	inRun := runCtx != nil
 	if err := h.checkReentry(ctx, reading, inRun); err != nil {
 		return nil, err

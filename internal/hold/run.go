@@ -49,8 +49,8 @@ func (h *Hold) WithoutCaller(deadline time.Time) (ctx context.Context, end conte
 	return &heldContext{Context: inner, hold: h, outer: h.ctx.outer, run: r}, end
 }
 
-// Detached returns the ctx of the innermost run that ctx derives from and that has not ended, or nil.
-func Detached(ctx context.Context) context.Context {
+// EnclosingRun returns the ctx of the innermost run that ctx derives from and that has not ended, or nil.
+func EnclosingRun(ctx context.Context) context.Context {
 	for held := carriedBy(ctx); held != nil; held = held.outer {
 		if held.run != nil && held.Err() == nil {
 			return held

@@ -17,7 +17,7 @@ type Grant interface {
 }
 
 // Key names a lock of one client. Holds with the zero Key cannot be re-entered.
-type Key struct{ Client, Name string }
+type Key struct{ Client, Primitive, Name string }
 
 // Set is the holds on one grant. Its mutex also guards the state of those holds.
 type Set struct {
@@ -40,7 +40,7 @@ func (s *Set) Init(ctx context.Context, grant Grant, key Key, reading bool) *Hol
 	s.key = key
 	s.storage[0] = &s.outermost
 	s.unreleased = s.storage[:]
-	s.outermost.takenInRun = Detached(ctx)
+	s.outermost.takenInRun = EnclosingRun(ctx)
 	s.outermost.init(ctx, s, nil, reading)
 	return &s.outermost
 }

@@ -68,8 +68,8 @@ func AppendStem(b []byte, key string) []byte {
 	return append(b, "}:"...)
 }
 
-// Owner returns the main key that a sibling belongs to.
-func Owner(sibling string) string {
+// MainOf returns the main key that a sibling belongs to.
+func MainOf(sibling string) string {
 	if key, _, ok := strings.Cut(sibling, escapedInfix); ok {
 		key = strings.ReplaceAll(key, "%7B", "{")
 		return strings.ReplaceAll(key, "%25", "%")

@@ -31,7 +31,7 @@ func TestSiblingsShareTheSlotAndLeadBackToTheirKey(t *testing.T) {
 		}
 		sibling := Stem(key) + "lock-queue"
 		require.Equal(t, Slot(key), Slot(sibling))
-		require.Equal(t, key, Owner(sibling))
+		require.Equal(t, key, MainOf(sibling))
 		_, err := Main("", sibling)
 		require.ErrorIs(t, err, errs.ErrInvalid)
 	})

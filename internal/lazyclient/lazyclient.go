@@ -120,7 +120,7 @@ func (c *client) adopt(rdb rueidis.Client) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() != nil {
-		task.Close(rdb)
+		task.CloseRedisClient(rdb)
 		return
 	}
 	if rdb.Mode() == rueidis.ClientModeCluster {

@@ -91,8 +91,8 @@ func (l *Lease) Deadline() time.Time { return l.deadline }
 // Expired reports whether the deadline has passed.
 func (l *Lease) Expired(now time.Time) bool { return !now.Before(l.deadline) }
 
-// HandOff reports whether the hold has yet to be raised to its full lease.
-func (l *Lease) HandOff() bool { return l.handOff }
+// AwaitsFullTTL reports whether the hold has yet to be raised to its full lease.
+func (l *Lease) AwaitsFullTTL() bool { return l.handOff }
 
 // Next returns when Tick has something to do, or the lease expires.
 func (l *Lease) Next() time.Time {

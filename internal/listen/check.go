@@ -145,7 +145,7 @@ func (c *addressCheck) addressLeadsToPrimary(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
-	if other.Replica {
+	if other.IsReplica {
 		other.Close() // In the pool it would be handed out again.
 		return false
 	}

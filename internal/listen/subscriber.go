@@ -126,7 +126,7 @@ func (s *subscriber) connectAndServe() error {
 
 	conn.SetPubSubHooks(rueidis.PubSubHooks{OnMessage: s.onMessage, OnSubscription: s.onSubscription})
 	connClosed := conn.SetOnInvalidations(s.onInvalidations)
-	if !conn.Replica {
+	if !conn.IsReplica {
 		s.hadPrimary = true
 	}
 	if err := s.startChecks(ctx, node, conn, fail); err != nil {

@@ -69,7 +69,7 @@ func (a *Admission) giveBackTurn() {
 		return
 	}
 	now := a.limiters.host.Now()
-	retryUntil := timeheap.Earlier(a.turn, now.Add(store.Window))
+	retryUntil := timeheap.Earlier(a.turn, now.Add(store.ResendWindow))
 	a.limiters.sendGiveBack(now, a.GiveBack(a.booking), retryUntil)
 	a.booking = ""
 }

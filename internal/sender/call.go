@@ -26,9 +26,9 @@ const (
 // the simulator can use them.
 type Call struct {
 	store.Request
-	// Until is set only for a renewal, to the end of the lease. A renewal has no deadline: it lasts until
+	// LeaseEnd is set only for a renewal, to the end of the lease. A renewal has no deadline: it lasts until
 	// it is answered, fails or is cancelled. Its owner decides when to try again.
-	Until time.Time
+	LeaseEnd time.Time
 	// Done is called once, with no lock held, unless the call is cancelled. It must not block.
 	Done func(Reply, error)
 
@@ -120,7 +120,7 @@ func (c *Call) Retry(now time.Time, f rediserr.Fault) (pause time.Duration, ok b
 	if f.Cause == rediserr.Redirected && c.failures < maxQuickFailures {
 		return 0, true
 	}
-	return Pause(c.failures), c.retryCanHelp(f) && c.mayRetry(now)
+	return Backoff(c.failures), c.retryCanHelp(f) && c.mayRetry(now)
 }
 
 func (c *Call) recordFailure(f rediserr.Fault) {
@@ -160,13 +160,13 @@ func (c *Call) GiveUp() (Reply, error) {
 	return reply, cmp.Or(c.lastErr, errs.ErrSilent)
 }
 
-// Pause returns how long to wait after so many tries have failed. It doubles from 1 ms up to 100 ms.
-func Pause(tries int) time.Duration {
+// Backoff returns how long to wait after so many tries have failed. It doubles from 1 ms up to 100 ms.
+func Backoff(tries int) time.Duration {
 	doublings := min(tries-1, 7)
 	return min(time.Millisecond<<doublings, 100*time.Millisecond)
 }
 
-func (c *Call) isRenewal() bool { return !c.Until.IsZero() }
+func (c *Call) isRenewal() bool { return !c.LeaseEnd.IsZero() }
 
 func (c *Call) isInquiry() bool { return c.inquirer != nil }
 

@@ -65,7 +65,7 @@ func (s *Sender) dispatch(c *Call, now time.Time) {
 // limitToDedupeWindow makes a call end before Redis can forget its first attempt, since a later attempt
 // would have its effect a second time. It returns the new deadline.
 func (s *Sender) limitToDedupeWindow(c *Call) time.Time {
-	deadline := timeheap.Earlier(s.deadline(c), c.firstSent.Add(store.Window))
+	deadline := timeheap.Earlier(s.deadline(c), c.firstSent.Add(store.ResendWindow))
 	s.deadlines.Set(&c.deadlineEntry, deadline)
 	return deadline
 }

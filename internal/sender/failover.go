@@ -25,7 +25,7 @@ func (l *lane) silenceLimit(c *Call, now time.Time) time.Duration {
 	}
 	if c.isRenewal() {
 		// A short lease has no time to learn whether the replica or the connection is slow.
-		thirdOfLease := max(c.Until.Sub(now)/3, sweepEvery)
+		thirdOfLease := max(c.LeaseEnd.Sub(now)/3, sweepEvery)
 		limit = min(limit, thirdOfLease<<doublings)
 	}
 	return limit
@@ -130,7 +130,7 @@ func (l *lane) pauseAfterFailure(now time.Time) {
 		return
 	}
 	l.failures++
-	l.pausedUntil = now.Add(Pause(l.failures))
+	l.pausedUntil = now.Add(Backoff(l.failures))
 	l.sender.sweepBy(l.pausedUntil)
 }
 

@@ -402,7 +402,7 @@ func release(key string) *Call {
 
 func renewal(key string, lease time.Duration) *Call {
 	c := read(key)
-	c.Until = time.Now().Add(lease)
+	c.LeaseEnd = time.Now().Add(lease)
 	return c
 }
 

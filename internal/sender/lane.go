@@ -80,7 +80,7 @@ func (l *lane) accept(c *Call, now time.Time) {
 func (l *lane) enqueue(c *Call, now time.Time) {
 	switch {
 	case c.isRenewal():
-		l.urgent.Set(&c.place, c.Until)
+		l.urgent.Set(&c.place, c.LeaseEnd)
 		l.shortenSilenceLimits(c, now)
 	case c.Cleanup || c.isInquiry():
 		l.urgent.Set(&c.place, c.began)

@@ -99,11 +99,11 @@ func TestSpareClosesOnlyIdleConnections(t *testing.T) {
 	inBubble(t, Ack{}, conditions{}, func(t *testing.T, f *fixture) {
 		f.submit(read("k"))
 		x := f.sentOne()
-		f.sender.Spare()
+		f.sender.CloseIdleConnections()
 		x.answer(integer(1))
 		require.False(t, x.via.isGone())
 
-		f.sender.Spare()
+		f.sender.CloseIdleConnections()
 		synctest.Wait()
 		require.True(t, x.via.isGone())
 		require.NotSame(t, x.via, f.connect())

@@ -36,7 +36,7 @@ func openStandIn(rdb rueidis.Client, config Config) (standIn, error) {
 	if err != nil {
 		return standIn{}, err
 	}
-	return standIn{sender: New(reopened, config), closeClient: func() { task.Close(reopened) }}, nil
+	return standIn{sender: New(reopened, config), closeClient: func() { task.CloseRedisClient(reopened) }}, nil
 }
 
 func (in standIn) close() {

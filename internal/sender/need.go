@@ -64,7 +64,7 @@ func (s *Sender) awaitNeed(ctx context.Context, key string) (Need, error) {
 		if time.Since(began) > limit {
 			return need, errs.ErrSilent
 		}
-		slept := task.Sleep(ctx, Pause(tries))
+		slept := task.Sleep(ctx, Backoff(tries))
 		if !slept {
 			return need, errs.Unanswered(ctx)
 		}

@@ -274,7 +274,7 @@ func (p *pipeline) shouldAbandon(now time.Time) bool {
 	}
 	// An attempt may still be waiting for a pooled connection. It must not be sent after Redis has
 	// forgotten the idempotency slot of its call.
-	return !p.conn.isDedicated() && age > store.Window/2 && p.hasEndedCall()
+	return !p.conn.isDedicated() && age > store.ResendWindow/2 && p.hasEndedCall()
 }
 
 func (p *pipeline) forgetRedirectsTo(addr string) {

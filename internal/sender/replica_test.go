@@ -121,13 +121,13 @@ func TestSilentWaitIsAbandoned(t *testing.T) {
 }
 
 func TestRetriedWriteEndsBeforeRedisCanForgetItsFirstAttempt(t *testing.T) {
-	inBubble(t, Ack{Replicas: 1, Timeout: 2 * store.Window}, conditions{}, func(t *testing.T, f *fixture) {
+	inBubble(t, Ack{Replicas: 1, Timeout: 2 * store.ResendWindow}, conditions{}, func(t *testing.T, f *fixture) {
 		write := ackedWrite("k")
 		write.NotIdempotent = true
 		c := f.submit(write)
 		f.sentOne().answerAll(lostReply())
 		f.sentWithin(ms)
-		f.sleep(store.Window - 2*ms)
+		f.sleep(store.ResendWindow - 2*ms)
 		c.hasNoResult()
 		f.sleep(sweepEvery)
 		require.True(t, c.failedWith(errs.ErrUnavailable).MaybeRan)

@@ -120,9 +120,9 @@ func (s *Sender) Cancel(c *Call, onlyUnsent bool) (Reply, bool) {
 	return giveUp(c).reply, true
 }
 
-// Spare frees places in rueidis's pool. It closes the idle dedicated connections of the lanes that can
+// CloseIdleConnections frees places in rueidis's pool. It closes the idle dedicated connections of the lanes that can
 // use the shared ones. Such a lane dials again at its next call.
-func (s *Sender) Spare() {
+func (s *Sender) CloseIdleConnections() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.lanes {

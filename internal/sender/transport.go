@@ -45,7 +45,7 @@ func (n rueidisNetwork) connect(ctx context.Context, addr string) (transport, bo
 	if err != nil {
 		return nil, false, err
 	}
-	return dedicatedTransport{&conn}, conn.Replica, nil
+	return dedicatedTransport{&conn}, conn.IsReplica, nil
 }
 
 func (n rueidisNetwork) shared(addr string) transport {

@@ -40,7 +40,7 @@
 // refused, which harms nobody because its caller has stopped waiting.
 //
 // Tombstones and slots expire, so both protect for a limited time. A client sends a request again
-// for one [Window] at most, a copy is assumed to arrive within another, and Redis remembers for two.
+// for one [ResendWindow] at most, a copy is assumed to arrive within another, and Redis remembers for two.
 //
 // All the keys of a request are in one Cluster slot, because package keys derives every sibling from the
 // main key. The main key is always the first key, and chooses the node. The Lua finds the others by their

@@ -8,6 +8,11 @@ type Kind struct {
 	Leased bool
 	// Spends means that a grant uses something up.
 	Spends bool
+	// SeesOwnHold means that an acquire looks in its ctx for a hold on the same name. A lock then
+	// re-enters that hold, and ronce refuses to wait for itself.
+	SeesOwnHold bool
+	// SharesResult means that a waiter can be given the holder's result in place of a grant.
+	SharesResult bool
 	// Forms are what Inspect can find at a name that is in use by this kind.
 	Forms []Form
 	// ForceRelease ends the hold on an object, whoever has it. The reply is 1 if there was one.

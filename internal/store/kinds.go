@@ -9,6 +9,7 @@ var Kinds = []*Kind{Lock, SetNX, Timestamp, Semaphore, Counter, Latch, Once, Smo
 var Lock = &Kind{
 	Primitive:   "lock",
 	Leased:      true,
+	SeesOwnHold: true,
 	family:      "lock",
 	oneKey:      true,
 	holdProbe:   &Probe{Command: "HRANDFIELD"},
@@ -32,12 +33,13 @@ var Lock = &Kind{
 
 // SetNX is a lock in a string, whose value is the owner.
 var SetNX = &Kind{
-	Primitive: "lock",
-	Leased:    true,
-	family:    "lock",
-	oneKey:    true,
-	holdProbe: stringValue,
-	holds:     setNXLua.holdScripts(),
+	Primitive:   "lock",
+	Leased:      true,
+	SeesOwnHold: true,
+	family:      "lock",
+	oneKey:      true,
+	holdProbe:   stringValue,
+	holds:       setNXLua.holdScripts(),
 	Forms: []Form{{
 		Reported: FormString,
 		Shown:    "lock",
@@ -48,12 +50,13 @@ var SetNX = &Kind{
 // Timestamp is a lock in a string, whose value is its expiry. The owner is in the meta hash.
 // Inspect reports it in the form of SetNX.
 var Timestamp = &Kind{
-	Primitive:  "lock",
-	Leased:     true,
-	family:     "lock",
-	extraRoles: []string{metaRole},
-	holdProbe:  stringValue,
-	holds:      timestampLua.holdScripts(),
+	Primitive:   "lock",
+	Leased:      true,
+	SeesOwnHold: true,
+	family:      "lock",
+	extraRoles:  []string{metaRole},
+	holdProbe:   stringValue,
+	holds:       timestampLua.holdScripts(),
 }
 
 // Semaphore is a limited number of permits, each of which has a lease.
@@ -112,6 +115,8 @@ var Latch = &Kind{
 var Once = &Kind{
 	Primitive:     "once",
 	Leased:        true,
+	SeesOwnHold:   true,
+	SharesResult:  true,
 	ForceRelease:  Object.ForceRun,
 	family:        "once",
 	extraRoles:    []string{"once-failure"},

@@ -31,8 +31,8 @@ func (o Object) ForceUnlock() Request {
 	return Request{Script: force, Keys: o.asLock().keys(o.MetaKey()), NotIdempotent: true}
 }
 
-// Entangled is the reply to a Downgrade of a hash in which another program has put fields.
-const Entangled = -2
+// HasForeignFields is the reply to a Downgrade of a hash in which another program has put fields.
+const HasForeignFields = -2
 
 // Downgrade turns an exclusive hold on a Lock into a hold of the given reader. The new hold lasts for
 // ttl or, if that is 0, for the time that the old one has left. The reply is the reader's TTL.

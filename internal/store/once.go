@@ -88,9 +88,9 @@ type SharedRun struct {
 	// Result is the run's. If the run Failed, its Text is what the failure said.
 	Result
 	Failed bool
-	// Outcome is 0 for a result that is kept, and otherwise names how the last run ended. A ticket
-	// with it as its SkipOutcome is not given the same outcome.
-	Outcome int64
+	// EndID is 0 for a result that is kept, and otherwise names how the last run ended. A ticket
+	// with it as its SkipEndID is not given the same outcome.
+	EndID int64
 	// Age is how long before the step a call must have begun for this to be its answer.
 	Age time.Duration
 	// AsOf is the same as a moment on the client's clock. It is for whoever sent the step to fill in.
@@ -110,7 +110,7 @@ func parseSharedRun(answer string) *SharedRun {
 		if len(fields) != 3 {
 			return nil
 		}
-		run.Outcome, _ = strconv.ParseInt(fields[0], 10, 64)
+		run.EndID, _ = strconv.ParseInt(fields[0], 10, 64)
 		age, _ := strconv.ParseInt(fields[1], 10, 64)
 		run.Age = time.Duration(age) * time.Microsecond
 		text = fields[2]

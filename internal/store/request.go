@@ -10,9 +10,9 @@ import (
 	"github.com/rcoord/rcoord/internal/keys"
 )
 
-// Window is for how long a request may be sent again, and also how late a copy of it may arrive and
+// ResendWindow is for how long a request may be sent again, and also how late a copy of it may arrive and
 // still have no effect. Redis therefore remembers a request for twice as long.
-const Window = time.Minute
+const ResendWindow = time.Minute
 
 // Request is a script with its input. Every script is safe to run twice, by nature or through an
 // idempotency slot.

@@ -34,13 +34,13 @@ type Move struct {
 
 // Condition is what some kinds need to know of a ticket besides its weight. At most one field is set.
 type Condition struct {
-	Limit       int64 // of a semaphore, as the caller knows it
-	Round       int64 // of a latch: the one whose end the caller waits for
-	SkipOutcome int64 // of a Once: the SharedRun.Outcome that the caller came too late for
+	Limit     int64 // of a semaphore, as the caller knows it
+	Round     int64 // of a latch: the one whose end the caller waits for
+	SkipEndID int64 // of a Once: the SharedRun.EndID that the caller came too late for
 }
 
 // argument returns the field that is set. A script knows by its kind which one that is.
-func (c Condition) argument() string { return itoa(cmp.Or(c.Limit, c.Round, c.SkipOutcome)) }
+func (c Condition) argument() string { return itoa(cmp.Or(c.Limit, c.Round, c.SkipEndID)) }
 
 // Status is where a ticket stands.
 type Status int
@@ -64,8 +64,8 @@ type Answer struct {
 	Run    *SharedRun    // if Shared
 }
 
-// Outcome is a step's reply.
-type Outcome struct {
+// StepReply is a step's reply.
+type StepReply struct {
 	// Clock is the server's time, in microseconds.
 	Clock int64
 	// Change is the time until the object changes by itself, as when a lease ends. It is negative if it will not.
@@ -115,20 +115,20 @@ const (
 	sameText = "SAME"
 )
 
-// Outcome reads the reply to a Step that asked about the given number of tickets.
-func (v Value) Outcome(asked int) (Outcome, error) {
+// StepReply reads the reply to a Step that asked about the given number of tickets.
+func (v Value) StepReply(asked int) (StepReply, error) {
 	fields := v.Items
 	isNumber := fields == nil && !v.IsText
 	if isNumber && asked == 1 {
 		// The reply to an immediate grant can be the TTL alone.
-		return Outcome{Answers: []Answer{{Status: Granted, TTL: v.Millis()}}}, nil
+		return StepReply{Answers: []Answer{{Status: Granted, TTL: v.Millis()}}}, nil
 	}
 	if len(fields) != stepHeader+asked {
-		return Outcome{}, v.unexpected("step")
+		return StepReply{}, v.unexpected("step")
 	}
 	holder := fields[2].Int
 	advice := fields[3].Int
-	return Outcome{
+	return StepReply{
 		Clock:    fields[0].Int,
 		Change:   fields[1].Millis(),
 		Foreign:  holder > holderIsOurs,

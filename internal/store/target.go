@@ -74,8 +74,8 @@ func IsInternal(channel string) bool {
 	return false
 }
 
-// Foreigners returns what to listen to for the changes that other libraries make. They send no grant.
-func (o Object) Foreigners(mode Mode) Target {
+// ForeignChanges returns what to listen to for the changes that other libraries make. They send no grant.
+func (o Object) ForeignChanges(mode Mode) Target {
 	if o.channelRole == "" {
 		return Target{Kind: EagerKey, Name: o.Key, Probe: keyExists}
 	}
@@ -85,9 +85,9 @@ func (o Object) Foreigners(mode Mode) Target {
 // Holders returns the target whose answer changes when a lock changes hands.
 func (o Object) Holders() Target { return Target{Kind: Key, Name: o.Key, Probe: o.holdProbe} }
 
-// Intact returns a target whose answer changes if the hold is removed. For an exclusive hold
+// HoldTarget returns a target whose answer changes if the hold is removed. For an exclusive hold
 // the answer is usually the owner.
-func (c Claim) Intact() Target {
+func (c Claim) HoldTarget() Target {
 	target := c.Holders()
 	switch {
 	case c.ownerIsMember:

@@ -77,9 +77,9 @@ func Await[T any](ctx context.Context, fn func() T) (result T, ok bool) {
 	}
 }
 
-// Close closes a rueidis client now, and again until any dial and its handshake must have ended.
+// CloseRedisClient closes a rueidis client now, and again until any dial and its handshake must have ended.
 // Otherwise rueidis would never close a connection that it was still making at the first Close.
-func Close(rdb interface{ Close() }) {
+func CloseRedisClient(rdb interface{ Close() }) {
 	for _, d := range []time.Duration{time.Second, 4 * time.Second, 16 * time.Second} {
 		time.AfterFunc(d, rdb.Close)
 	}

@@ -28,8 +28,8 @@ const (
 // Conn is one of rueidis's dedicated connections. Call exactly one of Release and Close.
 type Conn struct {
 	rueidis.DedicatedClient
-	Release func()
-	Replica bool // its server was a replica when Connect asked
+	Release   func()
+	IsReplica bool // its server was a replica when Connect asked
 }
 
 // Dedicate is like rdb.Dedicate, but returns when ctx ends, even while the pool is exhausted or dialling.
@@ -141,7 +141,7 @@ func check(ctx context.Context, conn Conn, timeToTake time.Duration) candidate {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), helloLimit)
 	defer cancel()
 	isReplica, err := IsReplica(ctx, conn.B(), conn)
-	conn.Replica = isReplica
+	conn.IsReplica = isReplica
 	// A dial takes at least a round trip, so a connection that came much faster was idle in the pool.
 	roundTrip := time.Since(began)
 	wasIdle := timeToTake < min(roundTrip/2, idleTakesUnder)

@@ -36,8 +36,8 @@ func (c *Client) newTicket(o store.Object, terms Terms) *Ticket {
 	}
 }
 
-// Held returns a ticket, with a new owner, for a hold that does not come through the queue.
-func (c *Client) Held(o store.Object, terms Terms) *Ticket {
+// NewHeldTicket returns a ticket, with a new owner, for a hold that does not come through the queue.
+func (c *Client) NewHeldTicket(o store.Object, terms Terms) *Ticket {
 	t := c.newTicket(o, terms)
 	t.becomeHeld()
 	return t
@@ -51,9 +51,9 @@ func (c *Client) Awaiting(number uint64) (store.Object, bool) {
 	return store.Object{}, false
 }
 
-// Served returns the next waiter that has been served, or nil. A Queue never calls a Caller itself,
+// NextServed returns the next waiter that has been served, or nil. A Queue never calls a Caller itself,
 // because the Caller may enter the queue again while the queue is in the middle of an event.
-func (c *Client) Served() *Waiter {
+func (c *Client) NextServed() *Waiter {
 	if c.returned == len(c.served) {
 		clear(c.served)
 		c.served = c.served[:0]

@@ -10,8 +10,8 @@ import (
 )
 
 // askLimit is for how long after units may have been taken the queue goes on asking about them in
-// an outage. It is less than store.Window, so that the last step has time to arrive.
-const askLimit = store.Window - 2*store.HandOffTTL
+// an outage. It is less than store.ResendWindow, so that the last step has time to arrive.
+const askLimit = store.ResendWindow - 2*store.HandOffTTL
 
 var (
 	errForgotten = fmt.Errorf("%w: Redis was out of reach for longer than it remembers a request", errs.ErrUnavailable)
@@ -23,14 +23,14 @@ var (
 // back. It is nil for the other kinds. Its methods then do nothing, and its checks pass.
 //
 // When Redis takes units for a ticket, it records the ticket's owner, and can be relied on to
-// remember that for store.Window. While it remembers, a repeated join or a check finds the same
+// remember that for store.ResendWindow. While it remembers, a repeated join or a check finds the same
 // grant and takes nothing more, and a leave gives the units back.
 //
 // # When units are given back
 //
 // Units go back only by a leave. The queue sends one for each ticket that is given up while Redis
-// may have it (Queue.abandon), and for each grant that its caller cannot use (Queue.Vacate with
-// Remove). It sends the leave in the background, and again until Redis has taken it. The units stay
+// may have it (Queue.abandon), and for each grant that its caller cannot use (Queue.EndHold with
+// RemoveHold). It sends the leave in the background, and again until Redis has taken it. The units stay
 // taken if the process ends or the client closes before that, or if Redis has forgotten the owner by
 // then. So the count can end too low, but never too high.
 //
@@ -99,7 +99,7 @@ func (c *counter) noteUnansweredCopy() {
 }
 
 // noteFailure takes in that the step has failed.
-func (c *counter) noteFailure(r Result) {
+func (c *counter) noteFailure(r StepResult) {
 	if c == nil {
 		return
 	}
@@ -127,7 +127,7 @@ func (c *counter) beforeAnswers() {
 }
 
 // afterAnswers notes whether the reply has left any ticket that may have been served unheard.
-func (c *counter) afterAnswers(r Result) {
+func (c *counter) afterAnswers(r StepResult) {
 	if c == nil {
 		return
 	}
@@ -177,7 +177,7 @@ func (c *counter) failWaiters(now time.Time) {
 // checkResend fails if an unsent ticket's join must not be sent again, because Redis may have
 // granted an earlier copy and forgotten that. This happens if the process was paused in an outage.
 func (c *counter) checkResend(now time.Time, t *Ticket) error {
-	if c != nil && t.joinUnanswered && now.Sub(t.earliestGrant) > store.Window {
+	if c != nil && t.joinUnanswered && now.Sub(t.earliestGrant) > store.ResendWindow {
 		return errMaybeSpent
 	}
 	return nil
@@ -187,7 +187,7 @@ func (c *counter) checkResend(now time.Time, t *Ticket) error {
 // their ticket, because it may have granted the ticket and forgotten that. This happens if the
 // process was paused. It is to be called between beforeAnswers and afterAnswers.
 func (c *counter) checkNewTicket(now time.Time) error {
-	if c != nil && isOlderThan(store.Window, c.unnamedSince, now) {
+	if c != nil && isOlderThan(store.ResendWindow, c.unnamedSince, now) {
 		return errMaybeSpent
 	}
 	return nil

@@ -1,7 +1,7 @@
 // Package wait decides how a client waits for one name, for every primitive. A [Queue] is a state
 // machine with no clock, goroutine, lock or I/O. Each event is a method, which is given the time.
 // After each event the user calls [Queue.Advance], sends the request that it returns, and then
-// tells each waiter that [Client.Served] returns.
+// tells each waiter that [Client.NextServed] returns.
 //
 // # Words
 //

@@ -17,7 +17,7 @@ const (
 )
 
 // Failed takes in that the step in flight has failed with err. The queue is then in an outage.
-func (q *Queue) Failed(now time.Time, r Result, err error) {
+func (q *Queue) Failed(now time.Time, r StepResult, err error) {
 	q.endStep(r)
 	q.outage.noteFailure(now, err)
 	q.counter.noteFailure(r)
@@ -35,7 +35,7 @@ func (q *Queue) Failed(now time.Time, r Result, err error) {
 		q.failNewcomers(now, r, err)
 	}
 
-	if q.waitingTickets == 0 && lasted > store.Window {
+	if q.waitingTickets == 0 && lasted > store.ResendWindow {
 		q.outage.slowDown()
 	}
 	q.urgent = false
@@ -62,14 +62,14 @@ func (q *Queue) resendLeaves(err error, lasted time.Duration) {
 	q.dropNeedlessLeaves()
 
 	// If Redis answers, and has refused a leave for this long, it will refuse the next one too.
-	keepsRefusing := !isTransient(err) && lasted > store.Window
+	keepsRefusing := !isTransient(err) && lasted > store.ResendWindow
 	if keepsRefusing || errors.Is(err, errs.ErrClosed) {
 		q.leaves = nil
 	}
 }
 
 // failNewcomers fails the waiters that Redis has not told to wait.
-func (q *Queue) failNewcomers(now time.Time, r Result, err error) {
+func (q *Queue) failNewcomers(now time.Time, r StepResult, err error) {
 	for _, g := range q.allGroups() {
 		for w := g.firstNewcomer(); w != nil; {
 			next := w.next // serve takes w out of the list.
@@ -93,6 +93,6 @@ func (q *Queue) failureCountsFor(now time.Time, w *Waiter) bool {
 	if !w.enteredAt.After(q.step.began) {
 		return true
 	}
-	waited := w.Spent + now.Sub(w.enteredAt)
+	waited := w.WaitedBefore + now.Sub(w.enteredAt)
 	return waited > newcomerGrace
 }

@@ -12,17 +12,17 @@ import (
 type foreignHolder struct {
 	present      bool // The tickets wait behind such a holder.
 	isWatcher    bool // This client is first in line, so it is the one that has to notice the release.
-	hearsTouches bool // The user of the queue would call Touched. Otherwise the watcher polls.
+	hearsTouches bool // The user of the queue would call ForeignHolderActed. Otherwise the watcher polls.
 }
 
-// Watching reports whether the queue wants to hear of a foreign holder's touches.
-func (q *Queue) Watching() bool { return q.foreign.present }
+// WatchesForeignHolder reports whether the queue wants to hear of a foreign holder's touches.
+func (q *Queue) WatchesForeignHolder() bool { return q.foreign.present }
 
-// Hears says whether the queue would hear of a foreign holder's touches.
-func (q *Queue) Hears(touches bool) { q.foreign.hearsTouches = touches }
+// SetHearsForeignHolder says whether the queue would hear of a foreign holder's touches.
+func (q *Queue) SetHearsForeignHolder(touches bool) { q.foreign.hearsTouches = touches }
 
-// Touched says that a foreign holder may have done something.
-func (q *Queue) Touched(now time.Time) {
+// ForeignHolderActed says that a foreign holder may have done something.
+func (q *Queue) ForeignHolderActed(now time.Time) {
 	if q.inFlight {
 		// The step may have run before the touch, so its reply has to be followed by another step.
 		q.step.touched = true
@@ -32,7 +32,7 @@ func (q *Queue) Touched(now time.Time) {
 }
 
 // followForeignHolder takes in what a reply that refused a ticket says about a foreign holder.
-func (q *Queue) followForeignHolder(now time.Time, out store.Outcome) {
+func (q *Queue) followForeignHolder(now time.Time, out store.StepReply) {
 	f := &q.foreign
 	f.present = out.Foreign
 	// A message that arrived during the step may be newer than the reply.

@@ -53,7 +53,7 @@ func (h *heartbeat) resetDepth() { h.depth = 1 }
 func (q *Queue) Recheck(now time.Time) { q.heartbeat.schedule(now) }
 
 // scheduleHeartbeat follows a reply after which tickets wait in Redis.
-func (q *Queue) scheduleHeartbeat(now time.Time, r Result, heardSince time.Time) {
+func (q *Queue) scheduleHeartbeat(now time.Time, r StepResult, heardSince time.Time) {
 	q.heartbeat.schedule(q.step.began.Add(q.heartbeat.interval))
 	if q.firstRefused().state != queued {
 		return // Polling tickets get no messages, so the inbox does not matter to them.
@@ -69,7 +69,7 @@ func (q *Queue) scheduleHeartbeat(now time.Time, r Result, heardSince time.Time)
 
 // scheduleForChange has a heartbeat sent just after the name changes by itself, as when the holder's
 // lease ends. No script runs at that moment, so no message would say so.
-func (q *Queue) scheduleForChange(now time.Time, out store.Outcome) {
+func (q *Queue) scheduleForChange(now time.Time, out store.StepReply) {
 	if out.Change >= 0 && out.Change < q.heartbeat.interval {
 		q.heartbeat.schedule(now.Add(out.Change + time.Millisecond))
 	}

@@ -7,27 +7,27 @@ import (
 	"github.com/rcoord/rcoord/internal/store"
 )
 
-// Fate is what is to become of a hold in Redis, once it is over for its holder.
-type Fate uint8
+// HoldEnd is what is to become of a hold in Redis, once it is over for its holder.
+type HoldEnd uint8
 
-// The fates.
+// The ways in which a hold can end.
 const (
-	Gone   Fate = iota // Redis no longer has the hold.
-	Remove             // Redis may have the hold, and should not.
-	Keep               // Redis may have the hold, and has to keep it, because it is a minimum hold.
+	AlreadyGone HoldEnd = iota // Redis no longer has the hold.
+	RemoveHold                 // Redis may have the hold, and should not.
+	KeepHold                   // Redis may have the hold, and has to keep it, because it is a minimum hold.
 )
 
-// NeedsVacate reports whether Redis has to be told that the ticket's hold is over.
-func (t *Ticket) NeedsVacate(fate Fate) bool { return fate == Remove || t.joinUnanswered }
+// NeedsLeave reports whether Redis has to be told that the ticket's hold is over.
+func (t *Ticket) NeedsLeave(end HoldEnd) bool { return end == RemoveHold || t.joinUnanswered }
 
-// Vacate says that a granted ticket's hold is over.
-func (q *Queue) Vacate(now time.Time, t *Ticket, fate Fate) {
+// EndHold says that a granted ticket's hold is over.
+func (q *Queue) EndHold(now time.Time, t *Ticket, end HoldEnd) {
 	q.EndTurn(now, t)
-	t.keepsHold = fate == Keep
-	q.endTicket(now, t, t.NeedsVacate(fate))
+	t.keepsHold = end == KeepHold
+	q.endTicket(now, t, t.NeedsLeave(end))
 	// Nobody hands the name to a polling ticket, and without tracking nothing says that it is free.
 	if q.foreign.present && !q.foreign.hearsTouches {
-		q.Touched(now)
+		q.ForeignHolderActed(now)
 	}
 }
 

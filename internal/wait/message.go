@@ -7,7 +7,7 @@ import (
 )
 
 // Message takes in news from the client's inbox, about a ticket that waits in q.
-func (q *Queue) Message(now time.Time, news store.News) {
+func (q *Queue) Message(now time.Time, news store.InboxMessage) {
 	t := q.client.waiting[news.Ticket]
 	if t == nil {
 		return // The ticket has stopped waiting. If it was given up, its leave passes a grant on.
@@ -22,7 +22,7 @@ func (q *Queue) Message(now time.Time, news store.News) {
 	}
 }
 
-func (q *Queue) takeGrantMessage(now time.Time, t *Ticket, news store.News) {
+func (q *Queue) takeGrantMessage(now time.Time, t *Ticket, news store.InboxMessage) {
 	if t.state == sent {
 		// Only the end of the step tells whether a copy of the join is still on its way.
 		q.step.earlyGrants = append(q.step.earlyGrants, news)

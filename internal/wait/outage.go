@@ -11,7 +11,7 @@ const (
 	// After each failure the pause before the next step doubles and grows by firstPause, up to maxPause.
 	firstPause = 10 * time.Millisecond
 	maxPause   = 250 * time.Millisecond
-	// slowPause is the pause once steps have failed for a whole store.Window and only leaves are left.
+	// slowPause is the pause once steps have failed for a whole store.ResendWindow and only leaves are left.
 	slowPause = 10 * time.Second
 	// silentAfter is how long a step may be in flight before Redis counts as silent.
 	silentAfter = maxHeartbeatInterval

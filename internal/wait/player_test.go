@@ -123,19 +123,19 @@ func (p *player) event(verb string, args []string) {
 			next.Ticket, next.Validity = holder.Ticket, holder.Validity
 			next.Caller.Served(now)
 		} else {
-			q.Vacate(now, holder.Ticket, wait.Gone)
+			q.EndHold(now, holder.Ticket, wait.AlreadyGone)
 		}
 	case "reply":
 		p.reply(args)
 	case "withdrawn":
-		require.True(p.t, q.Unwanted())
+		require.True(p.t, q.CanWithdrawStep())
 		q.Withdrawn()
 	case "refused", "unanswered":
-		q.Failed(now, wait.Result{Sent: p.sent, MaybeRan: verb == "unanswered"}, errs.ErrUnavailable)
+		q.Failed(now, wait.StepResult{Sent: p.sent, MaybeRan: verb == "unanswered"}, errs.ErrUnavailable)
 	case "grant": // a ticket, and when Redis made the grant
-		q.Message(now, store.News{Grant: true, Ticket: p.number(args[0]), TTL: store.HandOffTTL, Clock: start.Add(p.millis(args[1])).UnixMicro()})
+		q.Message(now, store.InboxMessage{Grant: true, Ticket: p.number(args[0]), TTL: store.HandOffTTL, Clock: start.Add(p.millis(args[1])).UnixMicro()})
 	case "look": // a ticket, and after how long
-		q.Message(now, store.News{Ticket: p.number(args[0]), TTL: p.millis(args[1])})
+		q.Message(now, store.InboxMessage{Ticket: p.number(args[0]), TTL: p.millis(args[1])})
 	case "resume": // after a pause, in which no timer fired
 	default:
 		require.Equal(p.t, "end", verb)
@@ -144,7 +144,7 @@ func (p *player) event(verb string, args []string) {
 
 // reply takes a status for each ticket, "unheard" if the inbox is down, and the time left to the holder.
 func (p *player) reply(words []string) {
-	out, heardSince := store.Outcome{Clock: p.sent.UnixMicro(), Change: -1}, start
+	out, heardSince := store.StepReply{Clock: p.sent.UnixMicro(), Change: -1}, start
 	for _, word := range words {
 		if status, ok := statuses[word]; ok {
 			out.Answers = append(out.Answers, store.Answer{Status: status, TTL: ttl})
@@ -154,14 +154,14 @@ func (p *player) reply(words []string) {
 			out.Change = p.millis(word)
 		}
 	}
-	require.Len(p.t, out.Answers, p.queue.Asked(), strings.Join(p.lines, "\n"))
-	p.queue.Replied(p.now, wait.Result{Sent: p.sent}, out, heardSince)
+	require.Len(p.t, out.Answers, p.queue.AnswersExpected(), strings.Join(p.lines, "\n"))
+	p.queue.Replied(p.now, wait.StepResult{Sent: p.sent}, out, heardSince)
 }
 
 func (p *player) advance() {
 	var request store.Request
 	request, p.next = p.queue.Advance(p.now)
-	for w := p.client.Served(); w != nil; w = p.client.Served() {
+	for w := p.client.NextServed(); w != nil; w = p.client.NextServed() {
 		w.Caller.Served(p.now)
 	}
 	var moves []string

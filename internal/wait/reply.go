@@ -9,7 +9,7 @@ import (
 
 // Replied takes in the reply to the step in flight. heardSince is from when the client's inbox has
 // been heard without a break, or zero while it is not heard.
-func (q *Queue) Replied(now time.Time, r Result, out store.Outcome, heardSince time.Time) {
+func (q *Queue) Replied(now time.Time, r StepResult, out store.StepReply, heardSince time.Time) {
 	// The step is over: Redis has taken its leaves, and can be reached again.
 	outageErr := q.outageError(now)
 	q.endStep(r)
@@ -57,7 +57,7 @@ func (q *Queue) Replied(now time.Time, r Result, out store.Outcome, heardSince t
 func isRefusal(a store.Answer) bool { return a.Status == store.Queued || a.Status == store.Busy }
 
 // applyLastCheck draws the conclusions for the tickets behind those that a heartbeat checked.
-func (q *Queue) applyLastCheck(r Result, out store.Outcome) {
+func (q *Queue) applyLastCheck(r StepResult, out store.StepReply) {
 	s := &q.step
 	if s.checks == 0 {
 		return

@@ -17,30 +17,30 @@ type step struct {
 	asked  []*Ticket // the tickets that get an answer: first the checks, and then the joins and tries
 	checks int       // how many of asked are checks
 
-	earlyGrants []store.News // the grants that arrived before the reply
-	touched     bool         // A foreign holder may have done something.
-	toldToLook  bool         // A message said that the client is at the head of the server's queue.
+	earlyGrants []store.InboxMessage // the grants that arrived before the reply
+	touched     bool                 // A foreign holder may have done something.
+	toldToLook  bool                 // A message said that the client is at the head of the server's queue.
 }
 
 // joins returns the tickets that the step joins or tries.
 func (s *step) joins() []*Ticket { return s.asked[s.checks:] }
 
-// Result is how a step ended.
-type Result struct {
+// StepResult is how a step ended.
+type StepResult struct {
 	Sent      time.Time
 	MaybeRan  bool // A copy that was not answered may have run, or may yet run.
 	Migrating bool // The step failed because the slot is half moved.
 }
 
-// Asked returns how many answers the step in flight needs.
-func (q *Queue) Asked() int { return len(q.step.asked) }
+// AnswersExpected returns how many answers the step in flight needs.
+func (q *Queue) AnswersExpected() int { return len(q.step.asked) }
 
-// Unwanted reports whether the step in flight need not be sent after all.
-func (q *Queue) Unwanted() bool {
+// CanWithdrawStep reports whether the step in flight need not be sent after all.
+func (q *Queue) CanWithdrawStep() bool {
 	return q.inFlight && q.waitingTickets == 0 && len(q.step.leaves) == 0
 }
 
-// Withdrawn takes in that an Unwanted step will not be sent. That says nothing about Redis, so it
+// Withdrawn takes in that the step in flight will not be sent. That says nothing about Redis, so it
 // neither begins nor ends an outage.
 func (q *Queue) Withdrawn() {
 	q.inFlight = false
@@ -132,7 +132,7 @@ func (q *Queue) joinVerb(t *Ticket) store.Verb {
 }
 
 // endStep notes that the step is no longer in flight, though a copy of it may be.
-func (q *Queue) endStep(r Result) {
+func (q *Queue) endStep(r StepResult) {
 	q.inFlight = false
 	if !r.MaybeRan {
 		return

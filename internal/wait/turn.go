@@ -29,7 +29,7 @@ func (g *group) endTurn() {
 }
 
 // Pass returns the local waiter that is to have the ticket's hold next, or nil if there is none or
-// the turn is over. That waiter no longer waits, and Client.Served does not return it.
+// the turn is over. That waiter no longer waits, and Client.NextServed does not return it.
 func (q *Queue) Pass(now time.Time, t *Ticket) *Waiter {
 	g := t.group
 	if g == nil || !g.hasWaiters() || !g.turn.isRunning(now) {

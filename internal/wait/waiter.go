@@ -33,7 +33,7 @@ type Terms struct {
 
 // Caller is whoever a Waiter belongs to.
 type Caller interface {
-	// Served is for the Queue's user to call, for each waiter that Client.Served returns.
+	// Served is for the Queue's user to call, for each waiter that Client.NextServed returns.
 	Served(now time.Time)
 }
 
@@ -46,8 +46,8 @@ type Waiter struct {
 	// WaitsThroughOutage means that Redis has told the call to wait, so an outage does not fail it.
 	// It stays set when the waiter enters again.
 	WaitsThroughOutage bool
-	// Spent is how long the call had waited for Redis before it entered the queue.
-	Spent time.Duration
+	// WaitedBefore is how long the call had waited for Redis before it entered the queue.
+	WaitedBefore time.Duration
 
 	// A waiter is served one of these three: an error, another caller's run, or a granted ticket.
 	Err    error

@@ -95,7 +95,7 @@ func (s *search) readPage(ctx context.Context, scan rueidis.Completed) (next uin
 	}
 	var unknown []string
 	for _, key := range page.Elements {
-		main := keys.Owner(key)
+		main := keys.MainOf(key)
 		if !s.wants(main) {
 			continue
 		}
