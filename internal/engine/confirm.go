@@ -115,7 +115,8 @@ func (a *Acquisition) blockLateJoins() {
 	})
 }
 
-// confirm renews the grant. For a Counter, what is renewed is Redis's record of the units that were taken.
+// confirm renews the grant. A Counter's units have no TTL to renew: the request checks that Redis has its
+// record of them, and makes a write for the replica to acknowledge.
 func (a *Acquisition) confirm(now time.Time) {
 	if a.inGrace() {
 		a.extendGrace(now)

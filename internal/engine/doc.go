@@ -47,7 +47,8 @@
 //
 // If a call fails, but may have left something that no lease would undo, its error matches
 // ErrUnknownOutcome. That is so for a Counter's units, a minimum hold that is longer than the lease,
-// and the token of a Transfer.
+// and the token of a Transfer. The exception is a Counter's waiter that gives up behind others while
+// Redis is answering. It gets ErrNotAcquired, and its leave gives back any units that it has just got.
 //
 // Stop and Close free nothing that a holder has, because code may still be running under it.
 package engine

@@ -18,12 +18,12 @@ var (
 
 // codes are the first words of the errors that are known to mean that the command did not run.
 var codes = map[string]Cause{
-	"INVALID":     Refused,
-	"STALE":       Refused,
-	"WRONGTYPE":   Refused,
-	"CROSSSLOT":   Refused,
-	"EXECABORT":   Refused,
-	"NOPROTO":     Refused,
+	"INVALID":     Rejected,
+	"STALE":       Rejected,
+	"WRONGTYPE":   Rejected,
+	"CROSSSLOT":   Rejected,
+	"EXECABORT":   Rejected,
+	"NOPROTO":     Rejected,
 	"NOSCRIPT":    Uncached,
 	"NOPERM":      Denied,
 	"NOAUTH":      Denied,
@@ -46,10 +46,10 @@ var phrases = []struct {
 	start string
 	cause Cause
 }{
-	{"unknown command", Refused},
-	{"unknown subcommand", Refused},
-	{"Unknown subcommand", Refused},
-	{"wrong number of arguments", Refused},
+	{"unknown command", Rejected},
+	{"unknown subcommand", Rejected},
+	{"Unknown subcommand", Rejected},
+	{"wrong number of arguments", Rejected},
 	{"max number of clients", Unwritable},
 	{"WAIT cannot be used with replica", Deposed},
 	{"ACL failure in script", Denied},
@@ -104,9 +104,9 @@ func ClassifyReply(err error) Fault {
 	switch {
 	case firstWord(text) == "UNKNOWN":
 		// With this code our scripts say that they cannot tell what an earlier attempt did.
-		return Fault{Cause: Refused, MaybeRan: true, Err: err}
+		return Fault{Cause: Rejected, MaybeRan: true, Err: err}
 	case !known && inScript:
-		return Fault{Cause: Refused, MaybeRan: true, Err: err}
+		return Fault{Cause: Rejected, MaybeRan: true, Err: err}
 	case !known:
 		return Fault{Cause: Unrecognised, MaybeRan: true, Err: err}
 	}

@@ -21,7 +21,7 @@ func TestClusterTroubleInsideAScriptIsAnOutage(t *testing.T) {
 		"Script attempted to execute a write command while the cluster is down and readonly":     NotNow,
 		"Can not execute a command 'get' while the cluster is down":                              NotNow,
 		"Can not execute a write command 'set' while the cluster is down and readonly":           NotNow,
-		"Script attempted to access keys that do not hash to the same slot":                      Refused,
+		"Script attempted to access keys that do not hash to the same slot":                      Rejected,
 	} {
 		fault := ClassifyReply(errors.New(text + " script: on @user_script:89."))
 		assert.Equal(t, cause, fault.Cause, text)

@@ -16,7 +16,7 @@ type Cause uint8
 
 // The causes. Those from Unsent on are outages, which can end with time.
 const (
-	Refused      Cause = iota // the server refused the request, and would do so again
+	Rejected     Cause = iota // the server refused the request, and would do so again
 	Unrecognised              // the error is not known to us: it is from a user's script, or from a proxy
 	Uncached                  // the server does not have the script
 	Denied                    // the credentials are wrong, or the user's ACL lacks something
@@ -52,7 +52,7 @@ func (f Fault) Outage() bool { return f.Cause >= Unsent }
 
 // RefusesCommand reports whether the server, or the user's ACL, does not offer the command.
 func (f Fault) RefusesCommand() bool {
-	return f.Cause == Refused || f.Cause == Unrecognised || Code(f.Err) == "NOPERM"
+	return f.Cause == Rejected || f.Cause == Unrecognised || Code(f.Err) == "NOPERM"
 }
 
 // Moving reports whether the request's slot is being moved to another node.
@@ -81,7 +81,7 @@ func (f Fault) Explain() error {
 		return fmt.Errorf("%w (%s)", errs.ErrSilent, text)
 	}
 	if strings.HasPrefix(text, "INVALID ") {
-		return store.Refusal(text)
+		return store.Rejection(text)
 	}
 	// A denial that may have run was raised inside a script, so it is no refused login.
 	deniedByACL := f.Cause == Denied && (f.MaybeRan || strings.HasPrefix(text, "NOPERM "))

@@ -116,7 +116,7 @@ func (w *replicaWatch) endRoundWithoutWait(now time.Time) {
 // Otherwise only a write would do that, and all writes may be on the lane that waits for replicas.
 func (w *replicaWatch) endRoundAtReplica(now time.Time) {
 	if l := w.censusLane(); l != nil {
-		l.leaveDeposedServer(now)
+		l.leaveAfterCensus(now)
 	}
 	w.sender.network.Refresh()
 	w.replicas.StopAwaitingCensus() // Writes need not be held back, because the server refuses them.

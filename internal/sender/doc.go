@@ -37,24 +37,30 @@
 // There are five signs that a connection no longer leads to the primary. Each has a method in failover.go.
 //
 //   - Silence. A pipeline has waited for a second, and nothing else has been answered meanwhile.
+//     lane.silenceLimit makes that longer behind a WAIT or on a slow network, and shorter for a renewal.
 //     Slowness is not failure, so the lane keeps the connection while it dials another
 //     (lookForAnotherConnection). It changes over only if the new one answers and the old one is
 //     still silent (leaveSilentConnection).
 //   - A broken connection. The server has refused it, reset it, or rejected its credentials
 //     (leaveBrokenConnection). If the server is down, every pipeline fails, and the lane pauses
 //     between them (pauseAfterFailure).
-//   - A server that says it is a replica. READONLY counts as a broken connection. The server can also
-//     say so to HELLO, before a call that has only one attempt, or in a census (leaveDeposedServer).
+//   - A server that says it is a replica. It can say so with READONLY, or to the HELLO that goes before
+//     a call with only one attempt. Both count as a broken connection. It can also say so in a census,
+//     and the lane then dials at once (leaveAfterCensus).
 //   - A switch by Sentinel. The old primary still takes writes, so no error shows it. Before each
 //     pipeline and in each sweep, the lane compares addresses with rueidis (followSentinel).
 //   - A new slot map, which each of the first three signs also asks for. The lane of a server without
-//     slots is marked as deposed, its queued calls move to the new primary's lane, and it closes once
-//     it is empty (followSlotMap).
+//     slots leaves its connection, its queued calls move to the new primary's lane, and it closes
+//     once it is empty (followSlotMap, leaveAfterSlotLoss).
 //
-// Except after silence, the lane first returns to the shared connections, and dials when it next has
-// a call to send. rueidis and package topology see to it that the dial reaches the current primary.
+// Except after silence, the lane first returns to the shared connections, and dials again by the time
+// that it has a call to send. rueidis and package topology see to it that the dial reaches the current primary.
 // An attempt that failed is retried as Call.Retry decides. An attempt that is still unanswered on the
 // old connection is sent again once it is overdue (pipeline.resendElsewhere), and the first answer wins.
+//
+// A plain command that is not idempotent, such as PUBLISH, is the exception. It waits up to 2.1 s for a
+// dedicated connection, and is never sent again if it may have run. On a silent connection it therefore
+// fails at its deadline, with MaybeRan set.
 //
 // # Waiting for a replica
 //

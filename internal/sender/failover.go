@@ -143,8 +143,8 @@ func (l *lane) recordSuccess(roundTrip time.Duration) {
 	}
 }
 
-// leaveDeposedServer follows a census in which the server has said that it is a replica.
-func (l *lane) leaveDeposedServer(now time.Time) {
+// leaveAfterCensus follows a census in which the server has said that it is a replica.
+func (l *lane) leaveAfterCensus(now time.Time) {
 	l.useSharedConnections()
 	l.dial(now)
 }
@@ -164,9 +164,9 @@ func (s *Sender) followSlotMap() {
 	defer s.mu.Unlock()
 	now := time.Now()
 	for _, l := range s.lanes {
-		l.deposed = l.addr != "" && !s.network.IsPrimary(l.addr)
-		if l.deposed {
-			l.leaveDeposedPrimary()
+		l.lostSlots = l.addr != "" && !s.network.IsPrimary(l.addr)
+		if l.lostSlots {
+			l.leaveAfterSlotLoss()
 		}
 	}
 	var heldBack []*Call
@@ -181,12 +181,12 @@ func (s *Sender) followSlotMap() {
 		s.dispatch(c, now)
 	}
 	s.rerouteQueued(now)
-	s.sweepBy(now) // The sweep sends overdue calls again, and closes the deposed lanes that are empty.
+	s.sweepBy(now) // The sweep sends overdue calls again, and closes the empty lanes of servers without slots.
 }
 
-// leaveDeposedPrimary retires the connection to a server that has lost its slots. The calls that were
+// leaveAfterSlotLoss retires the connection to a server that has lost its slots. The calls that were
 // redirected to that server, whether queued or in flight, go by the slot map again.
-func (l *lane) leaveDeposedPrimary() {
+func (l *lane) leaveAfterSlotLoss() {
 	for _, c := range l.queuedCalls() {
 		c.forgetRedirect()
 	}

@@ -42,7 +42,7 @@ type lane struct {
 	failures         int       // how many pipelines in a row have failed completely
 	pausedUntil      time.Time // no pipeline is sent earlier
 	silenceDoublings int       // how often the silence limit is doubled, because the network seems slow
-	deposed          bool      // the slot map no longer lists the server as a primary
+	lostSlots        bool      // the slot map no longer lists the server as a primary
 
 	// The goroutines.
 	wakeUp chan struct{} // wakes an idle one

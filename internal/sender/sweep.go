@@ -64,7 +64,7 @@ func (s *Sender) sweepLanes(sentinelPrimary string, now time.Time) {
 		busy := l.sweep(now)
 		if busy {
 			s.sweepBy(now.Add(sweepEvery))
-		} else if l.deposed {
+		} else if l.lostSlots {
 			l.close()
 			delete(s.lanes, r)
 		}

@@ -35,8 +35,8 @@ type ReasonError string
 
 func (r ReasonError) Error() string { return string(r) }
 
-// Refusal returns the error for a reason given by one of our scripts.
-func Refusal(reason string) error {
+// Rejection returns the error for a reason given by one of our scripts.
+func Rejection(reason string) error {
 	if message, ok := strings.CutPrefix(reason, "INVALID "); ok {
 		return errs.Invalid("%s", message)
 	}

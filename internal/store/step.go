@@ -164,5 +164,5 @@ func textAnswer(text string) Answer {
 	if run := parseSharedRun(text); run != nil {
 		return Answer{Status: Shared, Run: run}
 	}
-	return Answer{Status: Rejected, Err: Refusal(text)}
+	return Answer{Status: Rejected, Err: Rejection(text)}
 }

@@ -14,7 +14,7 @@ type Client struct {
 	lastNumber uint64             // of the newest ticket
 	waiting    map[uint64]*Ticket // the tickets that wait, by number
 	served     []*Waiter
-	returned   int // how many of served the method Served has returned
+	returned   int // how many of those NextServed has returned
 }
 
 // NewClient returns a Client whose owners have the given id and label.

@@ -22,23 +22,33 @@ var (
 // counter has the extra state and rules of a queue whose grants use up units that no lease brings
 // back. It is nil for the other kinds. Its methods then do nothing, and its checks pass.
 //
-// When Redis takes units for a ticket, it records the ticket's owner, and can be relied on to
-// remember that for store.ResendWindow. While it remembers, a repeated join or a check finds the same
-// grant and takes nothing more, and a leave gives the units back.
+// When Redis takes units for a ticket, it records the ticket's owner. While it remembers that, a repeated
+// join or a check finds the same grant and takes nothing more, and a leave gives the units back.
+// Three limits follow from each other. Redis remembers for 120 s. A request may take 60 s to arrive, so
+// the client relies on that memory for 60 s (store.ResendWindow). In an outage it stops asking after 54 s
+// (askLimit), so that its last step still leaves in time.
 //
 // # When units are given back
 //
 // Units go back only by a leave. The queue sends one for each ticket that is given up while Redis
 // may have it (Queue.abandon), and for each grant that its caller cannot use (Queue.EndHold with
 // RemoveHold). It sends the leave in the background, and again until Redis has taken it. The units stay
-// taken if the process ends or the client closes before that, or if Redis has forgotten the owner by
-// then. So the count can end too low, but never too high.
+// taken if the process ends or the client closes before that, if Redis has forgotten the owner by then,
+// or if the queue drops the leave (Queue.resendLeaves). So the count can end too low, but never too high.
 //
 // # When units may have been taken unheard
 //
-// The client may not know of a grant in two cases. A step may have run although no reply came. Or a
-// step that was answered may have served a ticket that it did not ask about: any step serves all the
-// client's tickets, but only a message tells of those that it does not name, and a message can be lost.
+// The client may not know of a grant in two cases, and keeps a time for each:
+//
+//   - A step may have run although no reply came (sinceUnansweredStep).
+//   - A step that was answered may have granted a ticket that it did not name (sinceUncheckedTickets). Any
+//     step can grant all the client's tickets, but only a message tells of the others, and that can be lost.
+//
+// An outage and its end turn one case into the other, and the earlier time is always kept. For example,
+// ticket A waits. At 0 s a step that names only ticket B is answered, so A is unchecked since 0 s. At 1 s
+// the heartbeat that would check A fails, so the outage hides a grant since 0 s. At 30 s a step that
+// has only leaves is answered, so A is again unchecked since 0 s. At 31 s a heartbeat finds A still
+// waiting, and both times are zero.
 //
 // # When the error matches ErrUnknownOutcome
 //
@@ -51,14 +61,14 @@ var (
 //     has forgotten, no leave can give those units back.
 //
 // A waiter that gives up behind others before an outage shows gets plain ErrNotAcquired. If it had
-// just been served, its leave gives the units back.
+// just been granted, its leave gives the units back.
 type counter struct {
 	queue *Queue
-	// hiddenSince is from when the current outage may hide a grant, or zero if it can hide none.
-	hiddenSince time.Time
-	// unnamedSince is from when a step that was answered may have served a ticket without naming it.
+	// sinceUnansweredStep is from when the current outage may hide a grant, or zero if it can hide none.
+	sinceUnansweredStep time.Time
+	// sinceUncheckedTickets is from when a step that was answered may have granted a ticket without naming it.
 	// It is zero if the last reply showed that the first ticket, and so every ticket, still waits.
-	unnamedSince time.Time
+	sinceUncheckedTickets time.Time
 }
 
 // newCounter returns nil unless the queue's kind spends units.
@@ -80,21 +90,21 @@ func (c *counter) reset() {
 // for either reason. It returns zero if no ticket can have had any.
 func (c *counter) earliestUnheardGrant() time.Time {
 	first := c.queue.firstRefused()
-	if first == nil || c.unnamedSince.IsZero() {
-		return c.hiddenSince
+	if first == nil || c.sinceUncheckedTickets.IsZero() {
+		return c.sinceUnansweredStep
 	}
-	// Tickets are served in order, so none was served before the first was last found waiting.
-	unnamedSince := c.unnamedSince
-	if first.earliestGrant.After(unnamedSince) {
-		unnamedSince = first.earliestGrant
+	// Tickets are granted in order, so none was granted before the first was last found waiting.
+	sinceUncheckedTickets := c.sinceUncheckedTickets
+	if first.earliestGrant.After(sinceUncheckedTickets) {
+		sinceUncheckedTickets = first.earliestGrant
 	}
-	return timeheap.Earlier(c.hiddenSince, unnamedSince)
+	return timeheap.Earlier(c.sinceUnansweredStep, sinceUncheckedTickets)
 }
 
 // noteUnansweredCopy takes in that a copy of the step may have run without a reply.
 func (c *counter) noteUnansweredCopy() {
-	if c != nil && c.hiddenSince.IsZero() {
-		c.hiddenSince = c.queue.step.began
+	if c != nil && c.sinceUnansweredStep.IsZero() {
+		c.sinceUnansweredStep = c.queue.step.began
 	}
 }
 
@@ -104,8 +114,8 @@ func (c *counter) noteFailure(r StepResult) {
 		return
 	}
 	// No heartbeat can find an unnamed grant now, so the outage hides that too.
-	c.hiddenSince = c.earliestUnheardGrant()
-	c.unnamedSince = time.Time{}
+	c.sinceUnansweredStep = c.earliestUnheardGrant()
+	c.sinceUncheckedTickets = time.Time{}
 
 	if r.MaybeRan {
 		// The units that a leave gives back have to reach the replica. If this leave ran, the next one
@@ -122,11 +132,11 @@ func (c *counter) beforeAnswers() {
 	if c == nil {
 		return
 	}
-	c.unnamedSince = c.earliestUnheardGrant()
-	c.hiddenSince = time.Time{}
+	c.sinceUncheckedTickets = c.earliestUnheardGrant()
+	c.sinceUnansweredStep = time.Time{}
 }
 
-// afterAnswers notes whether the reply has left any ticket that may have been served unheard.
+// afterAnswers notes whether the reply has left any ticket that may have been granted unheard.
 func (c *counter) afterAnswers(r StepResult) {
 	if c == nil {
 		return
@@ -134,19 +144,19 @@ func (c *counter) afterAnswers(r StepResult) {
 	first := c.queue.firstRefused()
 	allFoundWaiting := first == nil || !first.earliestGrant.Before(r.Sent)
 	if allFoundWaiting {
-		c.unnamedSince = time.Time{}
+		c.sinceUncheckedTickets = time.Time{}
 	} else {
-		c.unnamedSince = timeheap.Earlier(c.unnamedSince, c.queue.step.began)
+		c.sinceUncheckedTickets = timeheap.Earlier(c.sinceUncheckedTickets, c.queue.step.began)
 	}
 }
 
-// addUnknownOutcome adds ErrUnknownOutcome to a waiter's error if units may have been taken
-// unheard. The queue tries to give them back, but cannot promise to.
+// addUnknownOutcome adds ErrUnknownOutcome to a waiter's error if a step is in flight, or if an
+// outage may hide a grant. The queue tries to give the units back, but cannot promise to.
 func (c *counter) addUnknownOutcome(err error) error {
 	if c == nil {
 		return err
 	}
-	if c.queue.inFlight || !c.hiddenSince.IsZero() {
+	if c.queue.inFlight || !c.sinceUnansweredStep.IsZero() {
 		return errs.Both(err, errs.ErrUnknownOutcome)
 	}
 	return err
@@ -164,14 +174,14 @@ func (c *counter) addUnknownOutcomeToTry(err error, t *Ticket) error {
 // isAboutToBeForgotten reports whether the outage has hidden a possible grant for so long that
 // Redis may have forgotten it when the next step arrives.
 func (c *counter) isAboutToBeForgotten(now time.Time) bool {
-	return c != nil && isOlderThan(askLimit, c.hiddenSince, now)
+	return c != nil && isOlderThan(askLimit, c.sinceUnansweredStep, now)
 }
 
 // failWaiters fails every waiter, because isAboutToBeForgotten. The waiters that enter later have
 // no part in what the outage has hidden until now.
 func (c *counter) failWaiters(now time.Time) {
-	c.queue.Fail(now, errForgotten) // Fail adds ErrUnknownOutcome, since hiddenSince is still set.
-	c.hiddenSince = time.Time{}
+	c.queue.Fail(now, errForgotten) // Fail adds ErrUnknownOutcome, since sinceUnansweredStep is still set.
+	c.sinceUnansweredStep = time.Time{}
 }
 
 // checkResend fails if an unsent ticket's join must not be sent again, because Redis may have
@@ -187,7 +197,7 @@ func (c *counter) checkResend(now time.Time, t *Ticket) error {
 // their ticket, because it may have granted the ticket and forgotten that. This happens if the
 // process was paused. It is to be called between beforeAnswers and afterAnswers.
 func (c *counter) checkNewTicket(now time.Time) error {
-	if c != nil && isOlderThan(store.ResendWindow, c.unnamedSince, now) {
+	if c != nil && isOlderThan(store.ResendWindow, c.sinceUncheckedTickets, now) {
 		return errMaybeSpent
 	}
 	return nil

@@ -7,6 +7,8 @@
 //
 //   - A waiter is one call that waits. It is served when it has its result, a grant or an error.
 //   - A ticket is one place in the server's queue, and then the hold that came of it.
+//   - Redis refuses a ticket if the name is taken for now, and the ticket can then wait. It rejects a
+//     ticket that could never be granted, such as one for a key of another type.
 //   - A group is the waiters that share a ticket. A waiter for a fair lock is a group of one.
 //   - A turn is the 5 ms after a grant in which a group passes the lock among its own waiters.
 //   - A step is one request of a queue. It carries moves: joins, tries, checks and leaves.
@@ -33,8 +35,9 @@
 // or Redis drops it, it becomes leaving if Redis may have something of it, and otherwise done.
 //
 // A queue has a step in flight, or waits to send the next one, or is resting: no ticket waits and
-// no leave is left to send. A resting queue is idle once no group is in its turn. From a step that
-// fails until the next reply, the queue is also in an outage.
+// no leave is left to send. A resting queue is idle once no group is in its turn. A step that
+// fails, or stays unanswered for a second, begins an outage. That lasts until a reply refuses a ticket,
+// which shows that the name is still taken, or until a reply leaves no refused ticket.
 //
 // # Invariants
 //
@@ -54,7 +57,8 @@
 // passes on a grant that was made meanwhile. If a copy of the join may still be on its way, the
 // leave sets a tombstone. A leave is kept until Redis has taken it, because other clients can keep
 // a ticket in Redis through an outage of any length. It goes before any heartbeat, which would keep
-// the ticket alive.
+// the ticket alive. A leave is dropped only if the client is closed, or if Redis answers it with an
+// error that waiting cannot cure after a minute of failures.
 //
 // Only a waiter that Redis has told to wait keeps waiting through an outage. Any other waiter fails
 // with the step, so that a call that begins in an outage does not hang. A wait that ends in an
@@ -62,10 +66,16 @@
 //
 // # How a queue takes in a reply
 //
-// [Queue.Replied] reads downwards. The step is over, its leaves are done and any outage ends. Each
-// ticket that the step asked about gets its answer: it is granted, waits on, is sent again, or ends.
-// What those answers prove is then applied to the tickets and waiters that the step did not name.
-// Last, the next heartbeat is scheduled. [Queue.Failed] is the same for a step without a reply.
+// [Queue.Replied] does this, in order:
+//
+//  1. It ends the step, marks its leaves as done, and ends any outage.
+//  2. If the step was a heartbeat, it draws the conclusions for the tickets behind the last that it checked.
+//  3. It gives each ticket that the step named its answer. The ticket is granted, waits on, is sent again, or ends.
+//  4. If tickets wait but the reply refused none, what they know is still old, so it restores the outage.
+//     Otherwise the reply counts as an answer for the waiters who entered before the step left.
+//  5. It schedules the next heartbeat.
+//
+// [Queue.Failed] is the same for a step without a reply.
 //
 // # Counters
 //

@@ -17,7 +17,8 @@ const (
 	silentAfter = maxHeartbeatInterval
 )
 
-// outage is the time from a step that fails until the next reply. The zero outage is none.
+// outage is the time in which the queue cannot rely on what Redis last said. The package comment says when
+// one begins and ends. The zero outage is none.
 type outage struct {
 	err     error         // what a waiter that gives up now is told
 	beganAt time.Time     // when the first step failed

@@ -34,7 +34,7 @@ func (q *Queue) Replied(now time.Time, r StepResult, out store.StepReply, heardS
 
 	if !anyRefused && q.refused.Len() > 0 {
 		// Tickets wait, and this reply does not say that the name is still taken. What they know is
-		// from before the outage, if there was one, so for them it lasts until the next step.
+		// from before the outage, or before this slow step, so for them the outage lasts until the next step.
 		q.outage.prolong(outageErr)
 	}
 	if !q.outage.isActive() {

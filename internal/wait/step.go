@@ -58,7 +58,7 @@ func (q *Queue) beginStep(now time.Time) store.Request {
 		q.urgent = true
 		return q.stepRequest()
 	}
-	// A reply ends an outage, so in an outage the step has to renew what was known before it.
+	// Only news of the tickets that wait can end an outage, so in an outage every step asks about them.
 	if q.heartbeat.isDue(now) || q.outage.isActive() {
 		q.planHeartbeat()
 	}

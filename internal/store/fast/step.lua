@@ -33,7 +33,7 @@ repeat
   local owner = ARGV[5]
   local ttl = ARGV[6]
   local weight = ARGV[7]
-  local terms = ARGV[8]
+  local condition = ARGV[8]
 
   local checks = verb == 'c'
   local keysFound
@@ -66,7 +66,7 @@ repeat
   local nowMicros = secondBegan + time[2]
   local aliveUntil = string.format('%d', math.floor(nowMicros / 1000) + HAND_OFF_TTL)
   local queueExpiry = string.format('%d000', time[1] + QUEUE_TTL_SECONDS)
-  local member = ttl .. ' ' .. weight .. ' ' .. terms .. string.format(' %d ', #inbox) .. inbox .. owner
+  local member = ttl .. ' ' .. weight .. ' ' .. condition .. string.format(' %d ', #inbox) .. inbox .. owner
 
   if checks then
     local front = call('ZRANGE', queue, '0', '0')[1]

@@ -86,6 +86,7 @@ end
 -- dropHold gives the ticket's units back, if it has taken any.
 function kind.dropHold(ticket)
   recoverAbortedChange()
+  -- A mark that is past its time but is still there counts too, because it is proof of the take.
   local tookUnits = call('ZSCORE', MARKS, TOOK .. ticket.owner)
   if not tookUnits then return false end
 
@@ -102,9 +103,9 @@ function kind.dropHold(ticket)
   return true
 end
 
-function kind.refusal()
-  local _, refusal = readNumber('counter')
-  return refusal
+function kind.rejection()
+  local _, rejection = readNumber('counter')
+  return rejection
 end
 
 function kind.admit(ticket)

@@ -1,7 +1,7 @@
 -- The latch, which is Redisson's RCountDownLatch: the main key is the count, and is absent at zero.
 -- This file fills in kind (see lib/prelude.lua), and needs lib/number.lua.
 --
--- Each time that the latch is set, a new round begins. A ticket's terms name the round that it waits
+-- Each time that the latch is set, a new round begins. A ticket's condition names the round that it waits
 -- for, so that the next round cannot be mistaken for it. A ticket is admitted when its round has
 -- reached zero, and gets no hold.
 --
@@ -31,7 +31,7 @@ kind.admitsOutOfOrder = true
 --   count     the count as text, or false if the main key is absent
 --   outcome   how the latest round ended, or false while it runs
 --   cleared   whether Delete was the last change
---   refusal   set if the main key holds something else
+--   rejection   set if the main key holds something else
 local latch
 
 -- outcomeOf returns how a round ended, or false if no end is recorded.
@@ -110,8 +110,8 @@ local function loadLatch()
   local round, lastSeenCount, deadline, cleared, counting = unpack(meta)
   latch = {round = round, cleared = cleared, outcome = false}
   if round then latch.outcome = outcomeOf(round) end
-  latch.count, latch.refusal = readNumber('latch')
-  if latch.refusal then return end
+  latch.count, latch.rejection = readNumber('latch')
+  if latch.rejection then return end
 
   if round and not latch.outcome then endRoundIfOver(lastSeenCount, tonumber(deadline)) end
   local running = round and not latch.outcome
@@ -163,18 +163,18 @@ function kind.dropHold()
 end
 
 -- A ticket whose round has ended in any way but zero is refused with that outcome.
-function kind.refusal(ticket)
+function kind.rejection(ticket)
   loadLatch()
-  if latch.refusal then return latch.refusal end
-  local outcome = outcomeOf(ticket.terms)
+  if latch.rejection then return latch.rejection end
+  local outcome = outcomeOf(ticket.condition)
   if outcome == 'zero' then return nil end
   if outcome then return outcome end
-  if ticket.terms ~= latch.round then return 'vanished' end
+  if ticket.condition ~= latch.round then return 'vanished' end
   return nil
 end
 
 function kind.admit(ticket)
-  return outcomeOf(ticket.terms) == 'zero'
+  return outcomeOf(ticket.condition) == 'zero'
 end
 
 function kind.nextChange()

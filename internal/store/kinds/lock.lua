@@ -64,7 +64,7 @@ function kind.isFull()
   return contents == 'hash' or contents == 'string'
 end
 
-function kind.refusal()
+function kind.rejection()
   local contents = lockContents()
   if kind.isFull() or contents == 'none' or contents == 'readers' then return nil end
   return nameClash('a lock')

@@ -9,8 +9,8 @@
 --   2     =<result>     1 more than that expiry. If the work succeeded but its result cannot be
 --                       shared, the member is !<reason>.
 --
--- A ticket gets the result as its refusal. If no result is kept, it gets the last run's outcome as its
--- refusal, unless its terms name that outcome. Its client knows which of the ticket's callers came
+-- A ticket gets the result as its rejection. If no result is kept, it gets the last run's outcome as its
+-- rejection, unless its condition names that outcome. Its client knows which of the ticket's callers came
 -- early enough to have waited for that run.
 --
 -- KEYS  5 the last run's outcome, whose name is the microsecond at which the run ended. It is one of:
@@ -81,18 +81,18 @@ local function ageOf(moment)
   return int(math.abs(nowMicros() - tonumber(moment)))
 end
 
--- readOutcome returns the last run's outcome: its name, and the refusal that reports it. Both are
+-- readOutcome returns the last run's outcome: its name, and the rejection that reports it. Both are
 -- nil if there is no outcome.
 local function readOutcome()
   local text = call('GET', OUTCOME) or ''
   local _, headerEnd, name, asOf = string.find(text, '^result (%d+) (%d+) ')
   if name then
     local member = string.sub(text, headerEnd + 1)
-    return {name = name, refusal = 'SHARED ' .. name .. ' ' .. ageOf(asOf) .. ' ' .. member}
+    return {name = name, rejection = 'SHARED ' .. name .. ' ' .. ageOf(asOf) .. ' ' .. member}
   end
   local failedAt, failure = string.match(text, '^(%d+) (.*)$')
   if failedAt then
-    return {name = failedAt, refusal = 'FAILED ' .. failedAt .. ' ' .. ageOf(failedAt) .. ' ' .. failure}
+    return {name = failedAt, rejection = 'FAILED ' .. failedAt .. ' ' .. ageOf(failedAt) .. ' ' .. failure}
   end
   return {}
 end
@@ -100,13 +100,13 @@ end
 local cachedOutcome -- nil until it has been read
 local answerInReply = false -- whether this script's reply already has the result or the outcome
 
-function kind.refusal(ticket)
+function kind.rejection(ticket)
   loadRun()
   if run.state == 'other' then return nameClash('a once') end
   if run.state ~= 'kept' then
     if ticket.trying then return nil end
     cachedOutcome = cachedOutcome or readOutcome()
-    if not cachedOutcome.name or cachedOutcome.name == ticket.terms then return nil end
+    if not cachedOutcome.name or cachedOutcome.name == ticket.condition then return nil end
   end
 
   -- The answer may be long, so a reply has it only once, and SAME stands for each repeat. A ticket
@@ -114,7 +114,7 @@ function kind.refusal(ticket)
   local isFromQueue = not ticket.verb
   if answerInReply or isFromQueue then return 'SAME' end
   answerInReply = true
-  if run.state ~= 'kept' then return cachedOutcome.refusal end
+  if run.state ~= 'kept' then return cachedOutcome.rejection end
   local result = call('ZRANGE', KEY, '2', '2')[1] or '='
   return 'KEPT ' .. result
 end

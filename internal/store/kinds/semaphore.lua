@@ -1,7 +1,7 @@
 -- The semaphore. This file fills in kind (see lib/prelude.lua), and needs lib/shares.lua, which
 -- describes the main key.
 --
--- A ticket's weight is its number of permits. Its terms are the limit that its caller was built with.
+-- A ticket's weight is its number of permits. Its condition is the limit that its caller was built with.
 
 local SEMAPHORE_MARKER = 'rcoord:semaphore'
 
@@ -12,7 +12,7 @@ function kind.dropHold(ticket)
   return shares.dropHold(SEMAPHORE_MARKER, ticket)
 end
 
--- loadSemaphore loads the set. It returns a refusal if the key holds something else, or if the
+-- loadSemaphore loads the set. It returns a rejection if the key holds something else, or if the
 -- holders have another limit than the caller. Otherwise it returns nil.
 local function loadSemaphore(callerLimit)
   local loaded = shares.load(SEMAPHORE_MARKER)
@@ -25,11 +25,11 @@ local function loadSemaphore(callerLimit)
     ' for the clients that hold permits; SetLimit changes it for all'
 end
 
-function kind.refusal(ticket)
-  local refusal = loadSemaphore(ticket.terms)
-  if refusal then return refusal end
+function kind.rejection(ticket)
+  local rejection = loadSemaphore(ticket.condition)
+  if rejection then return rejection end
   if shares.expiredRemain then return nil end
-  local limit = shares.limit or tonumber(ticket.terms)
+  local limit = shares.limit or tonumber(ticket.condition)
   if ticket.weight <= limit then return nil end
   return 'INVALID n is ' .. int(ticket.weight) .. ', above the limit of ' .. int(limit)
 end
@@ -37,7 +37,7 @@ end
 function kind.admit(ticket, ms)
   if shares.expiredRemain then return false end
   if shares.limit and ticket.weight > shares.limit - shares.used then return false end
-  shares.add(SEMAPHORE_MARKER, ticket, ms, tonumber(ticket.terms))
+  shares.add(SEMAPHORE_MARKER, ticket, ms, tonumber(ticket.condition))
   return true
 end
 

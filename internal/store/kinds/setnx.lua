@@ -90,7 +90,7 @@ local function isFree()
   return expiry ~= nil and expiry < nowMs()
 end
 
-function kind.refusal()
+function kind.rejection()
   local contents = keyContents()
   local isLock = contents == 'string' or contents == 'hash' or contents == 'readers'
   if isLock or contents == 'none' then return nil end

@@ -40,14 +40,14 @@ local unrepeatableBegun = false
 -- beginUnrepeatable records that work which cannot be repeated is starting. It returns nil, or an
 -- error reply if the server takes no writes.
 local function beginUnrepeatable()
-  local refusal = errorOf(safely('SET', RECORD, encodeRecord(), 'PX', REQUEST_MEMORY))
-  if not refusal then
+  local rejection = errorOf(safely('SET', RECORD, encodeRecord(), 'PX', REQUEST_MEMORY))
+  if not rejection then
     unrepeatableBegun = true
     return nil
   end
   -- The client expects an error to start with its code, but Redis 6.2 puts other text before that.
-  local fromCode = string.match(refusal, '^@user_script: %d+: %-(%u+ [^\r\n]*)')
-  return redis.error_reply(fromCode or refusal)
+  local fromCode = string.match(rejection, '^@user_script: %d+: %-(%u+ [^\r\n]*)')
+  return redis.error_reply(fromCode or rejection)
 end
 
 -- recordPlan stores the plan, if there is one, before it is applied. If the plan has a new value for

@@ -6,7 +6,7 @@
 local MONTH = 30 * 86400000
 
 -- readNumber returns the main key's number as text, or false if the key does not exist. If the key
--- holds something other than the given kind, it returns nil and a refusal.
+-- holds something other than the given kind, it returns nil and a rejection.
 local function readNumber(kindName)
   local value = try('GET', KEY)
   if value == false then return false end

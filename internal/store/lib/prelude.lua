@@ -214,7 +214,7 @@ local function deleteTimestampLock()
   end
 end
 
--- nameClash returns the refusal for a main key that holds something other than what is wanted.
+-- nameClash returns the rejection for a main key that holds something other than what is wanted.
 local function nameClash(wanted)
   local found = call('TYPE', KEY).ok
   if found == 'zset' then
@@ -245,7 +245,7 @@ end
 --   owner    who asks. An owner is never used again, so a copy of a request finds its own hold.
 --   weight   how many permits or units it asks for, or 0 for an exclusive hold
 --
--- A ticket that asks or waits also has ttl, terms (whose meaning depends on the kind) and inbox (its
+-- A ticket that asks or waits also has ttl, condition (whose meaning depends on the kind) and inbox (its
 -- client's). It has verb and trying only if it came in this request, and was not read from the queue.
 --
 -- Every kind has these functions:
@@ -257,9 +257,9 @@ end
 --                        writes, so that WAIT has something to wait for. A kind whose holdLeft
 --                        always returns nil does not need it.
 --   dropHold(ticket)     Ends the hold. Returns true if there was one.
---   refusal(ticket)      Returns a text that says why the ticket can never be admitted, or nil.
+--   rejection(ticket)      Returns a text that says why the ticket can never be admitted, or nil.
 --   admit(ticket, ms)    Gives the ticket a hold of ms if it fits now. Returns true if it did. It is
---                        called only after refusal has returned nil for the ticket.
+--                        called only after rejection has returned nil for the ticket.
 --   nextChange()         Returns the ms until the state changes with no request, or NEVER; and one
 --                        of the BLOCKER values. During a gap (see lib/yield.lua) it also returns
 --                        true, and then whether the name is free.

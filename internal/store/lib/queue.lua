@@ -1,7 +1,7 @@
 -- The queue of waiting tickets, for every kind. It uses the kind's interface, which lib/prelude.lua
 -- describes. The operations call serveQueue, wakeHead and serveAfterRelease.
 --
--- QUEUE  a sorted set of '<ttl> <weight> <terms> <length of inbox> <inbox><owner>', in order of arrival
+-- QUEUE  a sorted set of '<ttl> <weight> <condition> <length of inbox> <inbox><owner>', in order of arrival
 -- ALIVE  a sorted set of inboxes, each scored by the time until which its client counts as alive
 --
 -- The front is the first ticket. The head is the first ticket whose client is alive.
@@ -18,18 +18,18 @@ local HAND_OFF_TTL = 3000 -- A heartbeat also keeps a client alive for this long
 local NEXT_HEARTBEAT = 1100 -- A waiting client's next heartbeat comes within this many ms.
 
 local function encodeTicket(ticket)
-  return ticket.ttl .. ' ' .. int(ticket.weight) .. ' ' .. ticket.terms .. ' ' ..
+  return ticket.ttl .. ' ' .. int(ticket.weight) .. ' ' .. ticket.condition .. ' ' ..
     #ticket.inbox .. ' ' .. ticket.inbox .. ticket.owner
 end
 
 local function decodeTicket(member)
-  local ttl, weight, terms, lengthText, inboxAndOwner = string.match(member, '^(%d+) (%d+) (%d+) (%d+) (.*)$')
+  local ttl, weight, condition, lengthText, inboxAndOwner = string.match(member, '^(%d+) (%d+) (%d+) (%d+) (.*)$')
   local inboxLength = tonumber(lengthText)
   return {
     member = member,
     ttl = ttl,
     weight = tonumber(weight),
-    terms = terms,
+    condition = condition,
     inbox = string.sub(inboxAndOwner, 1, inboxLength),
     owner = string.sub(inboxAndOwner, inboxLength + 1),
   }
@@ -132,8 +132,8 @@ local function serveQueue()
     local mayServe = spendBudget()
     if not mayServe then return end
 
-    if kind.refusal(head) then
-      -- Its client will find the ticket gone, join again, and get the refusal as its answer.
+    if kind.rejection(head) then
+      -- Its client will find the ticket gone, join again, and get the rejection as its answer.
       tellClient(head, WAKE_MESSAGE, '0')
       dequeue(head)
     else

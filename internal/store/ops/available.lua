@@ -7,8 +7,8 @@
 
 local callerLimit = ARGV[3]
 
-local refusal = loadSemaphore(callerLimit)
-if refusal then return redis.error_reply(refusal) end
+local rejection = loadSemaphore(callerLimit)
+if rejection then return redis.error_reply(rejection) end
 if shares.expiredRemain then return redis.error_reply('TRYAGAIN expired permits are being removed') end
 local limit = shares.limit or tonumber(callerLimit)
 return limit - shares.used

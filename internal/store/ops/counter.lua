@@ -11,8 +11,8 @@ local operand = ARGV[5]
 
 local function decide()
   recoverAbortedChange()
-  local value, refusal = readNumber('counter')
-  if refusal then return redis.error_reply(refusal) end
+  local value, rejection = readNumber('counter')
+  if rejection then return redis.error_reply(rejection) end
 
   local reply, newValue
   if verb == 'set' then

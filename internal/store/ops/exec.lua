@@ -57,10 +57,10 @@ end
 
 local function runCommands()
   if not kind.holdLeft(holder) then return NO_HOLD end
-  local refusal = checkACL()
-  if refusal then return refusal end
-  refusal = beginUnrepeatable()
-  if refusal then return refusal end
+  local rejection = checkACL()
+  if rejection then return rejection end
+  rejection = beginUnrepeatable()
+  if rejection then return rejection end
 
   local replies = {}
   for i, command in ipairs(commands) do

@@ -46,8 +46,8 @@ local function decide()
   -- Another library's next hold can look just like this one. So there is no plan that a copy of the
   -- request could safely apply, and only this copy may delete the key.
   passMaxmemory()
-  local refusal = beginUnrepeatable()
-  if refusal then return refusal end
+  local rejection = beginUnrepeatable()
+  if rejection then return rejection end
   deleteLock(isTimestampLock)
   serveAfterRelease()
   return 1

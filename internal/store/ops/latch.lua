@@ -64,7 +64,7 @@ end
 
 local function decide()
   loadLatch()
-  if latch.refusal then return redis.error_reply(latch.refusal) end
+  if latch.rejection then return redis.error_reply(latch.rejection) end
   local plan = makePlan()
   if plan then return CHANGED, plan end
   serveWaiters()

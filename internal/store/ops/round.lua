@@ -7,7 +7,7 @@
 local round = ARGV[3]
 
 loadLatch()
-if latch.refusal then return redis.error_reply(latch.refusal) end
+if latch.rejection then return redis.error_reply(latch.rejection) end
 serveQueue()
 if unfinished then wakeHead() end
 return describeRound(round)

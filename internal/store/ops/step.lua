@@ -3,7 +3,7 @@
 -- lib/queue.lua.
 --
 -- ARGV   3 the client's inbox
---        then five for each ticket: a verb, the owner, the TTL, the weight and the terms
+--        then five for each ticket: a verb, the owner, the TTL, the weight and the condition
 -- Reply  1 the server's time, in microseconds
 --        2 the ms until the next change; NEVER; or 0 if the client should step again now
 --        3 who is in the way, as a BLOCKER value of lib/prelude.lua
@@ -18,7 +18,7 @@ local LEAVE = 'l' -- Leave the queue, and end the hold if one was granted meanwh
 local TOMBSTONE = 'm' -- Stop late copies of the join, and remove a ticket that one has queued. A hold stays.
 local LEAVE_AND_TOMBSTONE = 'b'
 
--- An answer is the TTL of the ticket's hold; or its refusal, as text; or one of these. The refusal
+-- An answer is the TTL of the ticket's hold; or its rejection, as text; or one of these. The rejection
 -- SAME repeats the long one before it.
 local QUEUED = -1
 local BUSY = -2 -- It was not admitted, and is not in the queue.
@@ -84,8 +84,8 @@ local function answerTicket(ticket)
   end
   if ticket.verb == CHECK or markLeft(tombstone(ticket.owner)) then return GONE end
 
-  local refusal = kind.refusal(ticket)
-  if refusal then return refusal end
+  local rejection = kind.rejection(ticket)
+  if rejection then return rejection end
   if kind.admitsOutOfOrder or not queueHasTickets then
     local admitted = kind.admit(ticket, ttl)
     if admitted then return ttl end
@@ -117,7 +117,7 @@ for i = 4, #ARGV, 5 do
     owner = ARGV[i + 1],
     ttl = ARGV[i + 2],
     weight = tonumber(ARGV[i + 3]),
-    terms = ARGV[i + 4],
+    condition = ARGV[i + 4],
   }
   ticket.member = encodeTicket(ticket)
 

@@ -2,6 +2,6 @@
 --
 -- Reply  its value as text, which is 0 if the counter is absent
 
-local value, refusal = readNumber('counter')
-if refusal then return redis.error_reply(refusal) end
+local value, rejection = readNumber('counter')
+if rejection then return redis.error_reply(rejection) end
 return value or '0'
