@@ -20,7 +20,9 @@ import (
 	"github.com/rcoord/rcoord/integration/internal/primitives"
 	"github.com/rcoord/rcoord/integration/internal/virtual"
 	"github.com/rcoord/rcoord/pubsub"
+	"github.com/rcoord/rcoord/rleader"
 	"github.com/rcoord/rcoord/rlock"
+	"github.com/rcoord/rcoord/rsemaphore"
 	"github.com/rcoord/rcoord/rwatch"
 )
 
@@ -198,5 +200,84 @@ func TestTransactionsFollowAMovingAddress(t *testing.T) {
 		e.server.Do("DEL", name)
 		e.soon(write)
 		require.Equal(e, "x", e.text(name))
+	})
+}
+
+// After ErrGap the subscription is live, so a later message must arrive unless Publish has failed.
+func TestMessagePublishedAfterTheGapOfAFailoverIsNotLostSilently(t *testing.T) {
+	bubbles(t, []time.Duration{100 * ms, 500 * ms, 900 * ms}, func(w *world, offset time.Duration) {
+		defer w.server.Close()
+		e := &endpoint{world: w, switchover: switchover{owned: true}, next: virtual.NewServer()}
+		sub, err := pubsub.New(e.client().Client, name).Subscribe(w.ctx)
+		require.NoError(w, err)
+		time.Sleep(offset)
+		topic := pubsub.New(e.client().Client, name)
+		require.NoError(w, errorOf(topic.Publish(w.ctx, "before")))
+		require.NoError(w, errorOf(sub.Next(w.ctx)))
+		e.move()
+		require.ErrorIs(w, errorOf(sub.Next(w.ctx)), pubsub.ErrGap)
+
+		published := 0
+		for i := range 200 {
+			_, err := topic.Publish(w.ctx, "after")
+			if err == nil {
+				published++
+			} else {
+				require.ErrorIs(w, err, rcoord.ErrUnknownOutcome)
+				require.Zero(w, i, "only the message that finds the old primary may fail")
+			}
+			time.Sleep(10 * ms)
+		}
+		ctx, cancel := context.WithTimeout(w.ctx, 10*time.Second)
+		defer cancel()
+		for received := range published {
+			require.NoError(w, errorOf(sub.Next(ctx)), "%d of %d messages arrived", received, published)
+		}
+	})
+}
+
+// A client that only reads gets no READONLY and takes no census, and must leave the old primary all the same.
+func TestReadersFollowAMovingAddress(t *testing.T) {
+	bubbles(t, []string{"Available", "Leader", "Watch"}, func(w *world, what string) {
+		defer w.server.Close()
+		e := &endpoint{world: w, switchover: switchover{owned: true}, next: virtual.NewServer()}
+		writer := e.client()
+		reader := e.client()
+		require.NoError(w, rsemaphore.NewCounter(writer.Client, "stock").Add(w.ctx, 5))
+		stock := rsemaphore.NewCounter(reader.Client, "stock")
+		require.NoError(w, errorOf(stock.Available(w.ctx)))
+		election := rleader.New(reader.Client, "election")
+		var watched atomic.Value
+		if what == "Watch" {
+			start(func() error {
+				for leader := range election.Watch(w.ctx) {
+					watched.Store(leader.Label)
+				}
+				return nil
+			})
+		}
+		time.Sleep(time.Second)
+		e.move()
+		time.Sleep(5 * time.Second)
+		require.NoError(w, rsemaphore.NewCounter(writer.Client, "stock").TryAcquire(w.ctx, 5))
+		start(func() error {
+			return rleader.New(writer.Client, "election", rlock.WithLabel("new")).Run(w.ctx, func(ctx context.Context) error {
+				<-ctx.Done()
+				return nil
+			})
+		})
+		time.Sleep(time.Minute)
+		switch what {
+		case "Available":
+			left, err := stock.Available(w.ctx)
+			require.NoError(w, err)
+			require.Zero(w, left)
+		case "Leader":
+			leader, err := election.Leader(w.ctx)
+			require.NoError(w, err)
+			require.Equal(w, "new", leader.Label)
+		default:
+			require.Equal(w, "new", watched.Load())
+		}
 	})
 }

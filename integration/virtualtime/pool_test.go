@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
@@ -144,5 +145,23 @@ func TestCopyBesideARenewalDoesNotRunLater(t *testing.T) {
 		_, _ = stream.WriteTo(c)
 		time.Sleep(time.Second)
 		require.Equal(w, "5", w.text(name), "Add returned %v", err)
+	})
+}
+
+type staleness struct{ replicas, idle int }
+
+// The server is up the whole time. Only the connections that the client had are gone.
+func TestCallsAreServedAfterConnectionsAreResetWhateverIsInThePool(t *testing.T) {
+	bubbles(t, []staleness{{0, 0}, {0, 32}, {1, 0}, {1, 8}, {1, 32}}, func(w *world, s staleness) {
+		w.server.SetReplicas(s.replicas)
+		c := w.inUse(byInfo)
+		w.fillPool(c, s.idle)
+		c.Kill()
+		stock := rsemaphore.NewCounter(c.Client, name)
+		for i := range 20 {
+			assert.NoError(w, w.returns(4*time.Second, w.tryLock(c, strconv.Itoa(i))), "lock %d", i)
+			assert.NoError(w, stock.Add(w.ctx, 1), "add %d", i)
+			time.Sleep(50 * ms)
+		}
 	})
 }

@@ -166,3 +166,19 @@ func TestUnderSentinelCallsAreServedWhenTwoReplicasLeaveInTurn(t *testing.T) {
 		}
 	})
 }
+
+// docs/operations.md says that such a call waits 7 s at most.
+func TestHeldBackCallEndsAtItsDeadline(t *testing.T) {
+	bubbles(t, []time.Duration{0, 300 * ms, 600 * ms}, func(w *world, offset time.Duration) {
+		w.server.SetReplicas(6)
+		c, _ := w.underSentinel([]string{"primary"}, true)
+		require.NoError(w, w.returns(settled, w.tryLock(c, "warm-up")))
+		time.Sleep(noticed)
+		for i := range 5 {
+			time.AfterFunc(time.Duration(i)*1800*ms, func() { w.server.SetReplicas(5 - i) })
+		}
+		time.Sleep(time.Second + offset)
+		adding := start(func() error { return rsemaphore.NewCounter(c.Client, name).Add(w.ctx, 1) })
+		w.within(7*time.Second+settled, "the call returns", adding.done)
+	})
+}

@@ -44,8 +44,8 @@
 //   - A broken connection. The server has refused it, reset it, or rejected its credentials
 //     (leaveBrokenConnection). If the server is down, every pipeline fails, and the lane pauses
 //     between them (pauseAfterFailure).
-//   - A server that says it is a replica. It can say so with READONLY, or to the HELLO that goes before
-//     a call with only one attempt. Both count as a broken connection. It can also say so in a census,
+//   - A server that says it is a replica. It can say so with READONLY, or to a HELLO that goes with
+//     the calls (role.go). Both count as a broken connection. It can also say so in a census,
 //     and the lane then dials at once (leaveAfterCensus).
 //   - A switch by Sentinel. The old primary still takes writes, so no error shows it. Before each
 //     pipeline and in each sweep, the lane compares addresses with rueidis (followSentinel).
@@ -74,7 +74,7 @@
 //     through Call.end under the mutex, and later replies to an ended call are ignored.
 //   - A call waits in at most one place, because it has one heap entry for all of them.
 //   - Every call but a renewal ends by its deadline. It stays in Sender.deadlines until it ends, and a
-//     sweep is always due while anything is queued, paused or in flight.
+//     sweep is always due by the earliest of those deadlines.
 //   - MaybeRan is false only if no other attempt can have run. A failure that may have run is never
 //     forgotten, and an unanswered attempt counts as one that may run.
 //   - A request that is not idempotent has its effect at most once. A plain command is not sent again

@@ -28,8 +28,7 @@ func (p *pipeline) exchange(ctx context.Context) {
 		p.waitOutcome = &waitOutcome
 		p.readResults(path, results, waitOutcome)
 	} else {
-		results := path.DoMulti(ctx, p.cmds...)
-		p.readResults(path, results, rediserr.Fault{})
+		p.sendWithoutWait(ctx, path)
 	}
 	p.explainMissingCommands(ctx, path)
 }
@@ -57,7 +56,7 @@ func (p *pipeline) checkServer(ctx context.Context, path topology.Path) (store.M
 	if err != nil {
 		return "", faultBeforeSending(err)
 	}
-	if !p.checksRole {
+	if !p.asksRoleFirst {
 		return mode, rediserr.Fault{}
 	}
 	isReplica, err := topology.IsReplica(ctx, s.network.Builder(), path.Doer)
@@ -107,6 +106,25 @@ func (p *pipeline) buildCommands(path topology.Path, mode store.Mode) {
 			p.cmds = append(p.cmds, b.Asking().Build())
 		}
 		p.cmds = append(p.cmds, s.encodeAttempt(b, a, mode))
+	}
+}
+
+// sendWithoutWait sends the commands, and reads their results.
+func (p *pipeline) sendWithoutWait(ctx context.Context, path topology.Path) {
+	if p.asksRoleLast {
+		p.cmds = append(p.cmds, topology.RoleQuestion(p.lane.sender.network.Builder()))
+	}
+	results := path.DoMulti(ctx, p.cmds...)
+	p.readResults(path, results, rediserr.Fault{})
+	if !p.asksRoleLast {
+		return
+	}
+	role := results[len(results)-1]
+	if role.NonRedisError() != nil {
+		p.cmds = nil // rueidis may still be reading the slice, so it cannot be reused.
+	}
+	if topology.SaysReplica(role) {
+		p.failAsDeposed()
 	}
 }
 

@@ -83,7 +83,8 @@ func (l *lane) reviewConnection(p *pipeline, now time.Time) {
 	if slotMapInDoubt {
 		l.sender.network.Refresh()
 	}
-	if p.checksRole && !broken {
+	askedRole := p.asksRoleFirst || p.asksRoleLast
+	if askedRole && !broken {
 		p.conn.roleCheckedAt = p.sent
 	}
 	p.conn.lastHeard = now

@@ -128,7 +128,7 @@ func TestReadonlyMovesTheLaneToANewConnection(t *testing.T) {
 func TestUnrepeatableCallIsNotSentToADeposedPrimary(t *testing.T) {
 	inBubble(t, Ack{}, conditions{}, func(t *testing.T, f *fixture) {
 		old := f.connect()
-		f.sleep(checkRoleAfter + ms)
+		f.sleep(trustRole + ms)
 		f.change(func(c *conditions) { c.isReplica = true })
 		c := f.submit(publish())
 		f.sendsNothingFor(time.Second)

@@ -17,8 +17,6 @@ const (
 	// replayAfter is how late a reply on a shared connection must be for rueidis, with ConnLifetime, to
 	// have possibly sent its request again.
 	replayAfter = time.Second
-	// checkRoleAfter is how long a server's role is trusted for a call that is not Repeatable.
-	checkRoleAfter = time.Second
 )
 
 // pipeline is the attempts that one goroutine sends together. The goroutine reuses it, to save allocations.
@@ -30,8 +28,9 @@ type pipeline struct {
 	attempts       []attempt
 	sent           time.Time
 	silenceLimit   time.Duration // the shortest among its calls, and the renewals that are queued behind it
-	checksRole     bool          // the server is asked for its role first; see mustCheckRole
-	requirePrimary bool          // that check fails if the server is a replica
+	asksRoleFirst  bool          // see mustAskRoleFirst
+	asksRoleLast   bool          // see mustAskRoleLast
+	requirePrimary bool          // the pipeline then fails if the server is a replica
 	poolMayBeEmpty bool          // the lane is waiting for a connection, so the pool may have none for a WAIT either
 	wait           Wait          // only on a lane that waits for replicas
 
@@ -64,7 +63,8 @@ func (p *pipeline) load(now time.Time) {
 	p.conn = l.conn
 	p.sent = now
 	p.silenceLimit = math.MaxInt64
-	p.checksRole = false
+	p.asksRoleFirst = false
+	p.asksRoleLast = false
 	p.requirePrimary = l.hadPrimary
 	if l.acked {
 		p.wait = l.sender.waitAt(l.addr, now)
@@ -90,21 +90,13 @@ func (p *pipeline) add(c *Call, now time.Time) {
 		l.sentScripts = append(l.sentScripts, c.Script)
 	}
 	p.attempts = append(p.attempts, attempt{call: c, keys: c.Keys, withBody: c.withBody, asking: c.asking})
-	if p.mustCheckRole(c, now) {
-		p.checksRole = true
+	if p.mustAskRoleFirst(c, now) {
+		p.asksRoleFirst = true
+	}
+	if p.mustAskRoleLast(c, now) {
+		p.asksRoleLast = true
 	}
 	p.silenceLimit = min(p.silenceLimit, l.silenceLimit(c, now))
-}
-
-// mustCheckRole reports whether the server must show that it is alive and a primary before a call is
-// sent. A call that is not Repeatable may have only this attempt. Also, a replica takes PUBLISH without
-// an error, and tells only its own subscribers.
-func (p *pipeline) mustCheckRole(c *Call, now time.Time) bool {
-	if c.Repeatable() {
-		return false
-	}
-	checkCanHelp := p.conn.isDedicated() || p.requirePrimary
-	return checkCanHelp && now.Sub(p.conn.roleCheckedAt) > checkRoleAfter
 }
 
 // send does the I/O, acts on its outcome, and calls Done for the calls that have ended.

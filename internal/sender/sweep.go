@@ -46,6 +46,10 @@ func (s *Sender) giveUpExpired(now time.Time) []result {
 	for s.deadlines.Due(now) {
 		expired = append(expired, giveUp(s.deadlines.Pop()))
 	}
+	if s.deadlines.Len() > 0 {
+		// A call that is held back is in no lane, so nothing else would cause a sweep.
+		s.sweepBy(s.deadlines.Next())
+	}
 	return expired
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/rcoord/rcoord/internal/rediserr"
 	"github.com/rcoord/rcoord/internal/task"
 )
 
@@ -21,6 +22,9 @@ const (
 	maxDials = 6
 	// maxTaken bounds the connections that it takes to get past the idle ones. It is the size of rueidis's pool.
 	maxTaken = 1024
+	// maxDeadNewConns bounds the dead connections that Connect goes past although they seem to have just
+	// been dialled. That is only a guess from timing, but a proxy without a server closes every new one.
+	maxDeadNewConns = 2
 	// idleTakesUnder is more time than it takes to get an idle connection from the pool.
 	idleTakesUnder = 10 * time.Millisecond
 )
@@ -30,6 +34,8 @@ type Conn struct {
 	rueidis.DedicatedClient
 	Release   func()
 	IsReplica bool // its server was a replica when Connect asked
+
+	timeToTake time.Duration // how long the pool took to give it
 }
 
 // Dedicate is like rdb.Dedicate, but returns when ctx ends, even while the pool is exhausted or dialling.
@@ -37,7 +43,9 @@ func Dedicate(ctx context.Context, rdb rueidis.Client) (Conn, error) {
 	taken := make(chan Conn)
 	go func() {
 		var conn Conn
+		began := time.Now()
 		conn.DedicatedClient, conn.Release = rdb.Dedicate()
+		conn.timeToTake = time.Since(began)
 		select {
 		case taken <- conn:
 		case <-ctx.Done():
@@ -54,7 +62,8 @@ func Dedicate(ctx context.Context, rdb rueidis.Client) (Conn, error) {
 
 // Connect returns a dedicated connection that has just answered. After an address has moved to another
 // server, the pool's idle connections lead to one that is dead or deposed, and a dial may hang. So Connect
-// does not wait for one connection to fail before it tries the next.
+// does not wait for one connection to fail before it tries the next. After a restart or a network reset
+// the idle connections are all dead, though the server is well, and Connect goes past those too.
 func Connect(ctx context.Context, node rueidis.Client) (Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -66,6 +75,7 @@ func Connect(ctx context.Context, node rueidis.Client) (Conn, error) {
 	var tookIdle <-chan struct{}
 	taken := 1
 	dials := 1
+	deadNewConns := 0
 	go search.try(ctx)
 	for {
 		select {
@@ -82,10 +92,16 @@ func Connect(ctx context.Context, node rueidis.Client) (Conn, error) {
 				go search.try(ctx)
 			}
 		case c := <-search.candidates:
-			if !c.stale || taken > maxTaken {
+			if c.dead && !c.wasIdle {
+				deadNewConns++
+			}
+			anotherMayDoBetter := c.dead || c.conn.IsReplica && c.wasIdle
+			if !anotherMayDoBetter || taken > maxTaken || deadNewConns > maxDeadNewConns {
 				return c.conn, c.err
 			}
-			go c.conn.Close()
+			if c.err == nil {
+				go c.conn.Close() // try has closed one that failed.
+			}
 			tookIdle = search.tookIdle
 		case <-ctx.Done():
 			return Conn{}, ctx.Err()
@@ -102,24 +118,23 @@ type connSearch struct {
 
 // candidate is what came of trying one connection.
 type candidate struct {
-	conn  Conn
-	stale bool // it was idle in the pool and leads to a replica, so a new one may lead elsewhere
-	err   error
+	conn    Conn
+	wasIdle bool // it seems to have been idle in the pool, so a new one may lead elsewhere
+	dead    bool // it came at once, and its server had closed it
+	err     error
 }
 
 // try takes one connection, checks it, and offers it to Connect. If Connect has returned, it gives the
 // connection up.
 func (s connSearch) try(ctx context.Context) {
-	began := time.Now()
 	conn, err := Dedicate(ctx, s.node)
 	if err != nil {
 		return
 	}
-	timeToTake := time.Since(began)
-	if timeToTake < idleTakesUnder {
+	if conn.timeToTake < idleTakesUnder {
 		task.Signal(s.tookIdle)
 	}
-	c, checked := task.Await(ctx, func() candidate { return check(ctx, conn, timeToTake) })
+	c, checked := task.Await(ctx, func() candidate { return check(ctx, conn) })
 	if !checked || c.err != nil {
 		go conn.Close() // Closing takes a second if the server is silent.
 	}
@@ -136,7 +151,7 @@ func (s connSearch) try(ctx context.Context) {
 }
 
 // check asks a connection's server for its role.
-func check(ctx context.Context, conn Conn, timeToTake time.Duration) candidate {
+func check(ctx context.Context, conn Conn) candidate {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), helloLimit)
 	defer cancel()
@@ -144,6 +159,13 @@ func check(ctx context.Context, conn Conn, timeToTake time.Duration) candidate {
 	conn.IsReplica = isReplica
 	// A dial takes at least a round trip, so a connection that came much faster was idle in the pool.
 	roundTrip := time.Since(began)
-	wasIdle := timeToTake < min(roundTrip/2, idleTakesUnder)
-	return candidate{conn: conn, stale: isReplica && wasIdle, err: err}
+	cameAtOnce := conn.timeToTake < idleTakesUnder
+	// This leaves out a dial that was refused, and a server that has been silent until the limit.
+	wasClosed := err != nil && ctx.Err() == nil && rediserr.Classify(err).Cause == rediserr.Unanswered
+	return candidate{
+		conn:    conn,
+		wasIdle: cameAtOnce && conn.timeToTake <= roundTrip/2,
+		dead:    cameAtOnce && wasClosed,
+		err:     err,
+	}
 }

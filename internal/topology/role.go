@@ -9,11 +9,14 @@ import (
 // IsReplica asks a server for its role with HELLO, which no ACL can forbid. It fails only if no reply
 // comes. A server that does not tell its role counts as a primary.
 func IsReplica(ctx context.Context, b rueidis.Builder, via Doer) (bool, error) {
-	hello := via.DoMulti(ctx, b.Arbitrary("HELLO").Build())[0]
+	hello := via.DoMulti(ctx, RoleQuestion(b))[0]
 	return SaysReplica(hello), hello.NonRedisError()
 }
 
-// SaysReplica reports whether a reply to HELLO comes from a replica.
+// RoleQuestion returns the command that IsReplica sends, for a caller who sends it with others.
+func RoleQuestion(b rueidis.Builder) rueidis.Completed { return b.Arbitrary("HELLO").Build() }
+
+// SaysReplica reports whether a reply to RoleQuestion comes from a replica.
 func SaysReplica(hello rueidis.RedisResult) bool {
 	fields, _ := hello.AsMap()
 	field := fields["role"]
