@@ -74,7 +74,7 @@ func TestDoctorCatchesScriptsThatOverlap(t *testing.T) {
 	met, meet := context.WithCancel(t.Context())
 	defer meet()
 	u := imitation(t, func(m *miniredis.Miniredis, c *server.Peer, args []string) bool {
-		if args[0] != "EVAL" || !strings.Contains(args[1], "crowded") {
+		if args[0] != "EVAL" || !strings.Contains(args[1], "overlapped") {
 			return false
 		}
 		state := lua.NewState()

@@ -94,11 +94,11 @@ func (e *exam) atomicity(ctx context.Context) Finding {
 			cmds[i] = b.Eval().Script(atomicScript).Numkeys(1).Key(key).Arg(scratchTTL).Build()
 		}
 		for _, reply := range conn.DoMulti(ctx, cmds...) {
-			crowded, err := reply.AsInt64()
+			overlapped, err := reply.AsInt64()
 			if err != nil {
 				return err
 			}
-			overlaps.Add(crowded)
+			overlaps.Add(overlapped)
 		}
 		return nil
 	}
