@@ -39,6 +39,8 @@ func (c *Client) Redis() rueidis.Client {
 // It does not cancel a ronce function, and waits until its result is stored. The function can still
 // acquire with its ctx, and the held ctxs that it gets do not end before it returns.
 //
+// It also waits, for about a minute at most, until the failed acquires of Counters have given their units back.
+//
 // It frees nothing under running code, and renews the holds while it waits. If ctx ends first it
 // closes all the same, and returns ctx's error; if Close has ended a hold, it returns [ErrClosed].
 func (c *Client) Shutdown(ctx context.Context) error {

@@ -59,11 +59,13 @@ func TestShutdownGivesBackTheUnitOfAWaiterThatGaveUp(t *testing.T) {
 	})
 }
 
-// Redis answers every request. Each step that withdraws some waiters takes units for the next ones,
-// which have already failed too.
-func TestShutdownWithManyCounterWaitersLosesNoneOfARestock(t *testing.T) {
-	const units = 100
-	bubbles(t, []int{500, 5000}, func(w *world, waiters int) {
+// Redis answers every request, but the waiters' leaves take more steps than Close has time for.
+func TestClosingWithManyCounterWaitersLosesNoneOfARestock(t *testing.T) {
+	const (
+		units   = 100
+		waiters = 5000
+	)
+	bubbles(t, []string{"Shutdown", "Close"}, func(w *world, how string) {
 		c, other := w.client(), w.client()
 		stock := rsemaphore.NewCounter(c.Client, name)
 		var buyers []*call
@@ -73,11 +75,27 @@ func TestShutdownWithManyCounterWaitersLosesNoneOfARestock(t *testing.T) {
 		time.Sleep(1500 * ms)
 		c.SetLatency(25*ms, 25*ms)
 
-		shutdown := w.shutDown(c)
+		stop := c.Close
+		if how == "Shutdown" {
+			stop = func() error { return c.Shutdown(w.ctx) }
+		}
+		stopping := start(stop)
 		time.Sleep(100 * ms)
 		require.NoError(w, rsemaphore.NewCounter(other.Client, name).Release(w.ctx, units))
-		require.NoError(w, w.returns(time.Minute, shutdown))
+		require.NoError(w, w.returns(time.Minute, stopping))
 		time.Sleep(2 * time.Minute)
 		w.requireUnitsAccountedFor(units, buyers)
+	})
+}
+
+func TestShutdownWaitsAMinuteAtMostToGiveUnitsBack(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
+		c := w.client()
+		buyer := start(func() error { return rsemaphore.NewCounter(c.Client, name).Acquire(w.ctx, 1) })
+		w.notFor(settled, "the call returns", buyer.done)
+		w.begin(o, c)
+		shutdown := w.shutDown(c)
+		w.notFor(time.Minute, "Shutdown returns", shutdown.done)
+		require.NoError(w, w.returns(15*time.Second, shutdown))
 	})
 }

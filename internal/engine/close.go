@@ -129,8 +129,8 @@ func (e *Engine) WhenQuiet(fn func()) {
 	e.onQuiet = append(e.onQuiet, fn)
 }
 
-// WhenReleased has fn called once no grant is left, and no release is on its way. The error is
-// ErrClosed if it was Close that ended one.
+// WhenReleased has fn called once no grant is left, no release is on its way, and no Counter's units are
+// being given back. The error is ErrClosed if it was Close that ended a grant.
 func (e *Engine) WhenReleased(fn func(error)) {
 	now := e.lock()
 	defer e.unlock(now)
@@ -152,7 +152,7 @@ func (e *Engine) tellIfDrained() {
 		e.otherCalls = append(e.otherCalls, e.onQuiet...)
 		e.onQuiet = nil
 	}
-	if e.cleanups == 0 {
+	if e.cleanups == 0 && e.namesOwingUnits == 0 {
 		e.otherCalls = append(e.otherCalls, e.onReleased...)
 		e.onReleased = nil
 	}

@@ -55,8 +55,9 @@ type Engine struct {
 	inboxes    map[string]*inbox
 	confirming list.List // of *Acquisition: those with a request in flight outside the queue
 
-	grants      int // those that are kept
-	trackedKeys int
+	grants          int // those that are kept
+	trackedKeys     int
+	namesOwingUnits int // see name.updateOwedUnits
 
 	requests int    // in flight, apart from steps and renewals
 	cleanups int    // of those, the ones that Shutdown waits for

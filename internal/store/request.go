@@ -36,8 +36,8 @@ type Request struct {
 	// and a plain command is not sent again.
 	NotIdempotent bool
 	// Cleanup marks a request that gives something back, reports or invalidates. It goes before new
-	// acquires, Shutdown waits for it, and it is sent even after Close. A step is never one, so a
-	// ticket's leave has only the time that Close waits for the engine to be quiet.
+	// acquires, Shutdown waits for it, and it is sent even after Close. A step is never one, so no leave is
+	// sent after Close.
 	Cleanup bool
 }
 

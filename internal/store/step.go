@@ -17,6 +17,7 @@ const (
 	Leave          Verb = "l" // Leave the queue, and pass on a grant that came meanwhile.
 	LeaveTombstone Verb = "b" // Do both Leave and Tombstone.
 	Tombstone      Verb = "m" // Refuse late copies of the ticket's join.
+	MoreLeaves     Verb = "x" // No ticket. Some of the client's tickets are given up, and their leaves come later.
 	Check          Verb = "c" // Look for a grant, and keep the client alive.
 	Join           Verb = "j" // Be admitted now, or wait.
 	Rejoin         Verb = "r" // Join, even if the server is out of memory.

@@ -32,9 +32,10 @@ var (
 //
 // Units go back only by a leave. The queue sends one for each ticket that is given up while Redis
 // may have it (Queue.abandon), and for each grant that its caller cannot use (Queue.EndHold with
-// RemoveHold). It sends the leave in the background, and again until Redis has taken it. The units stay
-// taken if the process ends or the client closes before that, if Redis has forgotten the owner by then,
-// or if the queue drops the leave (Queue.resendLeaves). So the count can end too low, but never too high.
+// RemoveHold). It sends the leave in the background, and again until Redis has taken it. Shutdown waits
+// for that (Queue.MayOweUnits), and Close waits for a moment. The units stay taken if the process ends
+// or the client closes first, if Redis has forgotten the owner by then, or if the queue drops the leave
+// (Queue.resendLeaves). So the count can end too low, but never too high.
 //
 // # When units may have been taken unheard
 //
@@ -201,6 +202,20 @@ func (c *counter) checkNewTicket(now time.Time) error {
 		return errMaybeSpent
 	}
 	return nil
+}
+
+// mustNotTakeUnits reports whether the step being planned leaves some leaves for later. It would otherwise
+// take units for tickets that have no waiter, and the process could exit before their leaves are sent.
+func (c *counter) mustNotTakeUnits() bool { return c != nil && len(c.queue.leaves) > 0 }
+
+// MayOweUnits reports whether a leave that may give units back has yet to succeed. After an outage of
+// store.ResendWindow it reports false, since Redis can no longer be relied on to remember the units.
+func (q *Queue) MayOweUnits(now time.Time) bool {
+	if q.counter == nil || isOlderThan(store.ResendWindow, q.outage.beganAt, now) {
+		return false
+	}
+	leavesInFlight := q.inFlight && len(q.step.leaves) > 0
+	return leavesInFlight || len(q.leaves) > 0
 }
 
 // isOlderThan reports whether since is set, and more than age before now.

@@ -109,6 +109,9 @@ func (q *Queue) stepRequest() store.Request {
 	for _, t := range s.leaves {
 		moves = append(moves, t.move(t.leaveVerb()))
 	}
+	if q.counter.mustNotTakeUnits() {
+		moves = append(moves, store.Move{Verb: store.MoreLeaves})
+	}
 	for _, t := range s.asked[:s.checks] {
 		moves = append(moves, t.move(store.Check))
 	}

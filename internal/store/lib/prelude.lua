@@ -277,7 +277,8 @@ end
 --   hasNoQueue           Is true if waiters try again instead of joining the queue.
 --   admitsOutOfOrder     Is true if a ticket that fits is admitted even while others wait.
 --
--- A kind may read callerInbox. In ops/step.lua it is the calling client's inbox, and elsewhere nil.
+-- A kind may read callerInbox. In ops/step.lua it is the calling client's inbox, unless that client has
+-- more leaves to send. Elsewhere it is nil.
 local kind = {}
 
 local NEVER = -1
