@@ -99,3 +99,64 @@ func TestShutdownWaitsAMinuteAtMostToGiveUnitsBack(t *testing.T) {
 		require.NoError(w, w.returns(15*time.Second, shutdown))
 	})
 }
+
+// A closed client sends no more leaves, so Shutdown has nothing left to wait for. The delays make Close
+// end both during a step and in the pause between two steps.
+func TestShutdownReturnsOnceTheClientIsClosedThoughUnitsAreOwed(t *testing.T) {
+	var delays []time.Duration
+	for delay := 2 * time.Second; delay < 3*time.Second; delay += 100 * ms {
+		delays = append(delays, delay)
+	}
+	each(t, []string{"Close during Shutdown", "Shutdown after Close"}, func(t *testing.T, order string) {
+		bubbles(t, delays, func(w *world, delay time.Duration) {
+			c := w.client()
+			buyer := start(func() error { return rsemaphore.NewCounter(c.Client, name).Acquire(w.ctx, 1) })
+			w.notFor(settled, "the call returns", buyer.done)
+			c.Cut()
+
+			shutDown := func() error { return c.Shutdown(w.ctx) }
+			var shutdown *call
+			if order == "Close during Shutdown" {
+				shutdown = start(shutDown)
+			}
+			time.Sleep(delay)
+			require.NoError(w, c.Close())
+			if order == "Shutdown after Close" {
+				shutdown = start(shutDown)
+			}
+			c.Heal()
+			w.within(10*time.Minute, "Shutdown returns", shutdown.done)
+		})
+	})
+}
+
+// The unit has been taken, and its acquire waits for the replica when Shutdown begins. Redis is then out of
+// reach for three seconds.
+func TestShutdownGivesBackTheUnitOfAnAcquireThatWaitsForTheReplica(t *testing.T) {
+	bubbles(t, outages, func(w *world, o outage) {
+		w.server.SetReplicas(1)
+		c := w.inUse(byInfo)
+		stock := rsemaphore.NewCounter(c.Client, name)
+		require.NoError(w, stock.Add(w.ctx, 1))
+		c.Requests(isWait)
+		buyer := start(func() error { return stock.Acquire(w.ctx, 1) })
+		for len(c.Requests(isWait)) == 0 {
+			w.notFor(ms/10, "the call returns", buyer.done)
+		}
+		require.Equal(w, "0", w.text(name))
+		end := w.begin(o, c)
+		healed := time.AfterFunc(3*time.Second, end)
+		defer healed.Stop()
+
+		began := time.Now()
+		require.NoError(w, w.returns(time.Minute, start(func() error { return c.Shutdown(w.ctx) })))
+		took := time.Since(began)
+		time.Sleep(2 * time.Minute)
+		err := w.returns(0, buyer)
+		want := "1"
+		if err == nil {
+			want = "0"
+		}
+		require.Equal(w, want, w.text(name), "Shutdown returned nil after %v, and the buyer got: %v", took, err)
+	})
+}

@@ -281,3 +281,184 @@ func TestReadersFollowAMovingAddress(t *testing.T) {
 		}
 	})
 }
+
+// movingEndpoint returns an endpoint whose old primary will live on as a replica. The caller closes w.server.
+func (w *world) movingEndpoint() *endpoint {
+	return &endpoint{world: w, switchover: switchover{owned: true}, next: virtual.NewServer()}
+}
+
+// A cached read may lag by a second. The client has even written to the new primary itself.
+func TestCachedReadsFollowAMovingAddress(t *testing.T) {
+	bubbles(t, []string{"CachedAvailable", "CachedLocked", "ronce"}, func(w *world, what string) {
+		defer w.server.Close()
+		e := w.movingEndpoint()
+		c := e.client()
+		stock := rsemaphore.NewCounter(c.Client, "stock")
+		lock := rlock.New(c.Client, "lock")
+		var l loader
+		require.NoError(w, stock.Add(w.ctx, 5))
+		// These reads open both of the shared connections.
+		for i := range 16 {
+			require.NoError(w, errorOf(rlock.New(c.Client, strconv.Itoa(i)).CachedLocked(w.ctx)))
+		}
+		w.gets(1, settled, ask(w.ctx, c, &l))
+
+		e.move()
+		time.Sleep(5 * time.Second)
+		require.NoError(w, stock.TryAcquire(w.ctx, 5))
+		require.NoError(w, results(c).Forget(w.ctx, name))
+		w.holdOf(lock.Lock)
+		time.Sleep(10 * time.Minute)
+
+		switch what {
+		case "CachedAvailable":
+			left, err := stock.CachedAvailable(w.ctx)
+			require.NoError(w, err)
+			require.Zero(w, left)
+		case "CachedLocked":
+			locked, err := lock.CachedLocked(w.ctx)
+			require.NoError(w, err)
+			require.True(w, locked, "this client holds the lock")
+		default:
+			run, err := results(c).Do(w.ctx, name, l.load)
+			require.NoError(w, err)
+			require.EqualValues(w, 2, run, "the first result has been forgotten")
+		}
+	})
+}
+
+// A transaction whose function refuses to write gets no READONLY from the old primary. With several
+// buyers, some connections are in use whenever the client clears the pool of its idle ones.
+func TestTransactionsThatDoNotWriteFollowAMovingAddress(t *testing.T) {
+	errSoldOut := errors.New("sold out")
+	bubbles(t, []int{1, 4}, func(w *world, buyers int) {
+		defer w.server.Close()
+		e := w.movingEndpoint()
+		c := e.client()
+		var refused, served atomic.Int64
+		for i := range buyers {
+			key := strconv.Itoa(i)
+			e.server.Do("SET", key, "0")
+			buy := func(ctx context.Context, tx *rwatch.Tx) error {
+				left, err := tx.Read(ctx, tx.B().Get().Key(key).Build()).AsInt64()
+				if err != nil {
+					return err
+				}
+				time.Sleep(50 * ms) // The function asks another service for the price.
+				if left == 0 {
+					return errSoldOut
+				}
+				tx.Queue(tx.B().Set().Key("order").Value(key).Build())
+				return nil
+			}
+			start(func() error {
+				for w.ctx.Err() == nil {
+					_, err := rwatch.Do(w.ctx, c.Client, []string{key}, buy)
+					if err == nil {
+						served.Add(1)
+					} else if errors.Is(err, errSoldOut) {
+						refused.Add(1)
+					}
+					time.Sleep(10 * ms)
+				}
+				return nil
+			})
+			time.Sleep(13 * ms)
+		}
+		time.Sleep(time.Second)
+
+		e.move()
+		for i := range buyers {
+			e.server.Do("SET", strconv.Itoa(i), "100")
+		}
+		time.Sleep(20 * time.Second)
+		refused.Store(0)
+		served.Store(0)
+		time.Sleep(10 * time.Second)
+		require.Zero(w, refused.Load(), "told that it is sold out, 20 s after the restock; %d were served", served.Load())
+		require.Positive(w, served.Load())
+	})
+}
+
+// The subscribers stay on the old primary for a moment, so a message that it took has been delivered.
+func TestMessageThatADeposedPrimaryTookIsNotPublishedAgain(t *testing.T) {
+	bubble(t, func(w *world) {
+		defer w.server.Close()
+		e := w.movingEndpoint()
+		c := e.client()
+		topic := pubsub.New(c.Client, name)
+		require.NoError(w, errorOf(topic.Publish(w.ctx, "before")))
+		e.move()
+		var calls []*call
+		for i := range 100 {
+			calls = append(calls, start(func() error { return errorOf(topic.Publish(w.ctx, strconv.Itoa(i))) }))
+			time.Sleep(ms / 10)
+		}
+		time.Sleep(5 * time.Second)
+
+		isPublish := func(args []string) bool { return args[0] == "PUBLISH" }
+		toOld, toNew := map[string]int{}, map[string]int{}
+		for _, r := range e.links[0].Requests(isPublish) {
+			toOld[r.Args[2]]++
+		}
+		for _, r := range c.Requests(isPublish) {
+			toNew[r.Args[2]]++
+		}
+		require.Equal(w, 1, toOld["0"])
+		require.Equal(w, 1, toNew["99"])
+		for i, publishing := range calls {
+			payload := strconv.Itoa(i)
+			require.Equal(w, 1, toOld[payload]+toNew[payload], "copies of message %d", i)
+			if toOld[payload] == 1 {
+				require.ErrorIs(w, w.returns(0, publishing), rcoord.ErrUnknownOutcome)
+			} else {
+				require.NoError(w, w.returns(0, publishing))
+			}
+		}
+	})
+}
+
+func TestServerThatRefusesTheRoleQuestionServesPublishersAndReaders(t *testing.T) {
+	bubble(t, func(w *world) {
+		c := w.client()
+		topic := pubsub.New(c.Client, name)
+		stock := rsemaphore.NewCounter(c.Client, name)
+		require.NoError(w, errorOf(topic.Publish(w.ctx, "before")))
+		w.server.Forbid("HELLO")
+		c.Requests(isHandshake)
+		for range 50 {
+			time.Sleep(100 * ms)
+			require.NoError(w, errorOf(stock.Available(w.ctx)))
+			require.NoError(w, errorOf(topic.Publish(w.ctx, "after")))
+		}
+		require.Empty(w, c.Requests(isHandshake))
+	})
+}
+
+// isHandshake matches the first command of a new connection.
+func isHandshake(args []string) bool { return args[0] == "HELLO" && len(args) > 1 }
+
+// The address leads to the old primary for ten seconds more. Each failed pipeline costs a connection.
+func TestReadersDoNotStormADeposedPrimaryWithDials(t *testing.T) {
+	const (
+		seconds        = 10
+		dialsPerSecond = 15 // A lane pauses for 100 ms after each failure, once it has failed a few times.
+	)
+	bubble(t, func(w *world) {
+		c := w.client()
+		stock := rsemaphore.NewCounter(c.Client, name)
+		require.NoError(w, errorOf(stock.Available(w.ctx)))
+		w.server.With(func(r *model.Redis) { r.Refuse = model.ReadOnly })
+		c.Requests(isHandshake)
+		for range seconds * 100 {
+			start(func() error { return errorOf(stock.Available(w.ctx)) })
+			time.Sleep(10 * ms)
+		}
+		dials := len(c.Requests(isHandshake))
+		w.Log("dials:", dials)
+		require.LessOrEqual(w, dials, seconds*dialsPerSecond)
+
+		w.server.With(func(r *model.Redis) { r.Refuse = "" })
+		require.NoError(w, w.returns(settled, start(func() error { return errorOf(stock.Available(w.ctx)) })))
+	})
+}
