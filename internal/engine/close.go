@@ -152,7 +152,9 @@ func (e *Engine) tellIfDrained() {
 		e.otherCalls = append(e.otherCalls, e.onQuiet...)
 		e.onQuiet = nil
 	}
-	if e.cleanups == 0 && e.namesOwingUnits == 0 {
+	// A closed client stops sending leaves, so it would wait for ever.
+	awaitsUnits := e.unitsAtStake > 0 && e.phase != closed
+	if e.cleanups == 0 && !awaitsUnits {
 		e.otherCalls = append(e.otherCalls, e.onReleased...)
 		e.onReleased = nil
 	}

@@ -55,9 +55,10 @@ type Engine struct {
 	inboxes    map[string]*inbox
 	confirming list.List // of *Acquisition: those with a request in flight outside the queue
 
-	grants          int // those that are kept
-	trackedKeys     int
-	namesOwingUnits int // see name.updateOwedUnits
+	grants      int // those that are kept
+	trackedKeys int
+	// unitsAtStake counts the names and acquisitions that may have a Counter's units which no caller has got.
+	unitsAtStake int
 
 	requests int    // in flight, apart from steps and renewals
 	cleanups int    // of those, the ones that Shutdown waits for

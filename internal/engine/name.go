@@ -26,7 +26,7 @@ type name struct {
 	mode       store.Mode                // as the latest answer had it
 	answeredAt time.Time                 // when Redis last answered a step
 
-	mayOweUnits bool // as counted in Engine.namesOwingUnits
+	mayOweUnits bool // as counted in Engine.unitsAtStake
 
 	inbox      *inbox        // nil until a ticket has had to wait
 	inboxPlace *list.Element // in inbox.names
@@ -105,9 +105,9 @@ func (n *name) updateOwedUnits(now time.Time) {
 	mayOwe := n.queue.MayOweUnits(now)
 	switch {
 	case mayOwe && !n.mayOweUnits:
-		n.engine.namesOwingUnits++
+		n.engine.unitsAtStake++
 	case !mayOwe && n.mayOweUnits:
-		n.engine.namesOwingUnits--
+		n.engine.unitsAtStake--
 	}
 	n.mayOweUnits = mayOwe
 }
