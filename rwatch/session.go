@@ -39,15 +39,22 @@ func (s *session) send(ctx context.Context, deadline time.Time, cmds ...rueidis.
 }
 
 // watch watches the keys. It first clears whatever the connection's last user may have left watched.
+//
+// It also asks for the server's role. A deposed primary answers reads from old data, so a function that
+// decides not to write would never get the READONLY that makes the transaction leave that server.
 func (s *session) watch(ctx context.Context, deadline time.Time, keys []string) error {
 	b := s.conn.B()
-	results, err := s.send(ctx, deadline, b.Unwatch().Build(), b.Watch().Key(keys...).Build())
+	results, err := s.send(ctx, deadline, b.Unwatch().Build(), b.Watch().Key(keys...).Build(), topology.RoleQuestion(b))
 	if err != nil {
 		return err
 	}
 	if err := cmp.Or(results[0].Error(), results[1].Error()); err != nil {
 		s.mustClose = true
 		return uncommittedError{err}
+	}
+	if topology.SaysReplica(results[2]) {
+		s.mustClose = true
+		return uncommittedError{topology.ErrDeposed}
 	}
 	s.watching = true
 	return nil

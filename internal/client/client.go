@@ -37,6 +37,7 @@ type Client struct {
 	execChecker *execcheck.Checker
 	txKeys      keylock.Table
 	uncached    Uncached
+	cacheRole   cacheRole
 
 	serving     context.Context // ends when Shutdown or Close begins
 	stopServing context.CancelFunc

@@ -54,11 +54,15 @@ func (s *Spec) readCacheOnly(ctx context.Context, patience time.Duration, comman
 	if s.Client.Uncached().Has(s.Object.Key) {
 		return rueidis.RedisMessage{}, errNoCache
 	}
+	// The question about the role travels beside the read, so it costs no round trip.
+	roleAnswered := s.Client.CheckCacheRole()
+	if s.Client.CacheReadsFromReplica() {
+		return rueidis.RedisMessage{}, errNoCache
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		patience = min(patience, time.Until(deadline)/2)
 	}
-	// The command is not marked read-only, so that SendToReplicas cannot divert it to a replica that lags.
-	cmd := rueidis.Cacheable(s.Client.Redis().B().Arbitrary(command).Keys(s.Object.Key).Args(args...).Build())
+	cmd := s.Client.CacheableRead(command, s.Object.Key, args...)
 
 	// rueidis retries a read for ever, so the read must be stopped. It gets no deadline, because that
 	// would fail the application's commands on the same connection too. It is not cancelled with ctx
@@ -67,7 +71,15 @@ func (s *Spec) readCacheOnly(ctx context.Context, patience time.Duration, comman
 	answer := make(chan rueidis.RedisResult, 1)
 	go func() {
 		defer cancelRead()
-		answer <- s.doCache(readCtx, cmd)
+		result := s.doCache(readCtx, cmd)
+		fromServer := !result.IsCacheHit() && result.NonRedisError() == nil
+		if fromServer {
+			select {
+			case <-roleAnswered:
+			case <-readCtx.Done():
+			}
+		}
+		answer <- result
 	}()
 
 	overdue := time.NewTimer(patience)
@@ -108,6 +120,8 @@ func (s *Spec) doCache(ctx context.Context, cmd rueidis.Cacheable) rueidis.Redis
 func (s *Spec) cacheReply(result rueidis.RedisResult) (rueidis.RedisMessage, error) {
 	msg, err := result.ToMessage()
 	switch {
+	case s.Client.CacheReadsFromReplica():
+		return rueidis.RedisMessage{}, errNoCache
 	case err == nil || rueidis.IsRedisNil(err):
 		return msg, nil
 	case rediserr.Classify(err).Outage():
