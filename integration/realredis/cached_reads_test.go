@@ -2,9 +2,14 @@ package realredis_test
 
 import (
 	"context"
+	"crypto/tls"
+	"net"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rcoord/rcoord"
@@ -78,4 +83,58 @@ func TestCachedReadsSpareRedisAndFollowChanges(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Callers that ask for one key at the same moment share one read, and none of them may get its answer
+// before the server's role is known. In virtual time both answers arrive together, which hides the order.
+func TestCachedReadsThatShareAReadLeaveADeposedPrimary(t *testing.T) {
+	const (
+		clients = 20
+		callers = 16
+	)
+	old := harness.Private(t, harness.Spec{Topology: harness.Standalone})
+	next := harness.Private(t, harness.Spec{Topology: harness.Standalone})
+	name := old.Lasting("stock")
+	require.NoError(t, rsemaphore.NewCounter(old.Client(), name).Add(t.Context(), 5))
+	var moved atomic.Bool
+	movingAddress := func(option *rueidis.ClientOption) {
+		option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
+			if moved.Load() {
+				addr = next.Nodes()[0].Addr()
+			}
+			return dialer.DialContext(ctx, "tcp", addr)
+		}
+	}
+	var readers []*rsemaphore.Counter
+	for range clients {
+		stock := rsemaphore.NewCounter(old.ClientOn(old.NewRedis(smallBuffers, movingAddress)), name)
+		require.NoError(t, errOf(stock.CachedAvailable(t.Context())))
+		readers = append(readers, stock)
+	}
+
+	// The new primary has no units. The old one follows an address that never answers, so it keeps its five.
+	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	host, port, err := net.SplitHostPort(silent.Addr().String())
+	require.NoError(t, err)
+	require.NoError(t, old.OnAll("REPLICAOF", host, port))
+	moved.Store(true)
+	time.Sleep(2100 * time.Millisecond) // The cached number and the answer about the role are now too old.
+
+	var stale atomic.Int64
+	for _, stock := range readers {
+		var reading sync.WaitGroup
+		for range callers {
+			reading.Go(func() {
+				left, err := stock.CachedAvailable(t.Context())
+				if err == nil && left != 0 {
+					stale.Add(1)
+				}
+			})
+		}
+		reading.Wait()
+	}
+	require.NoError(t, old.OnAll("REPLICAOF", "NO", "ONE"))
+	require.Zero(t, stale.Load(), "of %d reads, these had the old primary's number", clients*callers)
 }

@@ -327,6 +327,29 @@ func TestCachedReadsFollowAMovingAddress(t *testing.T) {
 	})
 }
 
+// The second read comes while the answer about the role is still trusted, and fills the cache from the
+// old primary. The third finds that entry.
+func TestCachedReadsLagASecondAtMostWhenAnAddressMoves(t *testing.T) {
+	bubble(t, func(w *world) {
+		defer w.server.Close()
+		e := w.movingEndpoint()
+		c := e.client()
+		stock := rsemaphore.NewCounter(c.Client, "stock")
+		require.NoError(w, stock.Add(w.ctx, 5))
+		require.NoError(w, errorOf(rlock.New(c.Client, "lock").CachedLocked(w.ctx)))
+
+		e.move()
+		require.NoError(w, rsemaphore.NewCounter(e.client().Client, "stock").TryAcquire(w.ctx, 5))
+		soldAt := time.Now()
+		time.Sleep(900 * ms)
+		require.NoError(w, errorOf(stock.CachedAvailable(w.ctx)))
+		time.Sleep(900 * ms)
+		left, err := stock.CachedAvailable(w.ctx)
+		require.NoError(w, err)
+		require.Zero(w, left, "%v after the sale", time.Since(soldAt))
+	})
+}
+
 // A transaction whose function refuses to write gets no READONLY from the old primary. With several
 // buyers, some connections are in use whenever the client clears the pool of its idle ones.
 func TestTransactionsThatDoNotWriteFollowAMovingAddress(t *testing.T) {

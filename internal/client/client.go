@@ -37,7 +37,7 @@ type Client struct {
 	execChecker *execcheck.Checker
 	txKeys      keylock.Table
 	uncached    Uncached
-	cacheRole   cacheRole
+	cacheServer cacheServer
 
 	serving     context.Context // ends when Shutdown or Close begins
 	stopServing context.CancelFunc

@@ -54,9 +54,9 @@ func (s *Spec) readCacheOnly(ctx context.Context, patience time.Duration, comman
 	if s.Client.Uncached().Has(s.Object.Key) {
 		return rueidis.RedisMessage{}, errNoCache
 	}
-	// The question about the role travels beside the read, so it costs no round trip.
-	roleAnswered := s.Client.CheckCacheRole()
-	if s.Client.CacheReadsFromReplica() {
+	// The question about the server travels beside the read, so it costs no round trip.
+	serverChecked := s.Client.CheckCacheServer()
+	if s.Client.CacheServerIsCutOff() {
 		return rueidis.RedisMessage{}, errNoCache
 	}
 	if deadline, ok := ctx.Deadline(); ok {
@@ -72,12 +72,10 @@ func (s *Spec) readCacheOnly(ctx context.Context, patience time.Duration, comman
 	go func() {
 		defer cancelRead()
 		result := s.doCache(readCtx, cmd)
-		fromServer := !result.IsCacheHit() && result.NonRedisError() == nil
-		if fromServer {
-			select {
-			case <-roleAnswered:
-			case <-readCtx.Done():
-			}
+		// Even a hit waits, since it may come from a read that another call has only just made.
+		select {
+		case <-serverChecked:
+		case <-readCtx.Done():
 		}
 		answer <- result
 	}()
@@ -120,7 +118,7 @@ func (s *Spec) doCache(ctx context.Context, cmd rueidis.Cacheable) rueidis.Redis
 func (s *Spec) cacheReply(result rueidis.RedisResult) (rueidis.RedisMessage, error) {
 	msg, err := result.ToMessage()
 	switch {
-	case s.Client.CacheReadsFromReplica():
+	case s.Client.CacheServerIsCutOff():
 		return rueidis.RedisMessage{}, errNoCache
 	case err == nil || rueidis.IsRedisNil(err):
 		return msg, nil

@@ -25,3 +25,10 @@ func SaysReplica(hello rueidis.RedisResult) bool {
 }
 
 func isReplicaRole(role string) bool { return role == "replica" || role == "slave" }
+
+// SaysCutOffReplica reports whether a reply to INFO replication comes from a replica that has no link to
+// its primary. Its data can be of any age.
+func SaysCutOffReplica(info string) bool {
+	fields := InfoFields(info)
+	return isReplicaRole(fields["role"]) && fields["master_link_status"] != "up"
+}
