@@ -91,7 +91,7 @@ func TestCallsAreServedAfterARestartWhateverIsInThePool(t *testing.T) {
 	require.NoError(t, err)
 	sub, err := topic.Subscribe(t.Context())
 	require.NoError(t, err)
-	sub.Close()
+	require.NoError(t, sub.Close())
 }
 
 // A proxy that has lost its server accepts each connection, and closes it.
