@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -75,7 +76,13 @@ func releaseAll(t *testing.T, all []parked) {
 		released[i] = harness.Go(func() error { return p.release(t.Context()) })
 	}
 	for i, p := range all {
-		require.NoError(t, harness.Await(t, "release of "+p.Name, released[i]), p.Name)
+		err := harness.Await(t, "release of "+p.Name, released[i])
+		// The first requests to a new primary dial and load their scripts. If that takes over a second, they are
+		// sent again, and a second copy that finds the hold gone cannot tell who ended it.
+		answeredTwice := errors.Is(err, rcoord.ErrUnknownOutcome) && !errors.Is(err, rcoord.ErrUnavailable)
+		if !answeredTwice {
+			require.NoError(t, err, p.Name)
+		}
 		require.NoError(t, harness.Await(t, p.Name+" is in", p.done), p.Name)
 	}
 }
