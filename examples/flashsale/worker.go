@@ -92,7 +92,8 @@ func work(stdin io.Reader, stdout io.Writer) error {
 	defer rdb.Close()
 	var sent commandCounter
 	s.rdb = rueidishook.WithHook(rdb, &sent)
-	if s.client, err = rcoord.New(s.rdb, rcoord.WithKeyPrefix(s.Prefix), rcoord.WithWatchdogTTL(s.Lease)); err != nil {
+	s.client, err = rcoord.New(s.rdb, rcoord.WithKeyPrefix(s.Prefix), rcoord.WithWatchdogTTL(s.Lease))
+	if err != nil {
 		return err
 	}
 	defer s.client.Close()
